@@ -1,0 +1,143 @@
+// A square Hermitian matrix, stored by columns.
+#pragma once
+
+#include "arrays.hpp"
+
+namespace pucg {
+namespace {
+
+// The taps that a selection rule chose are the first `count` of `order`; the rest follow.
+struct Choice {
+    const int* order;
+    int count;
+};
+
+template <class Sample>
+class Matrix {
+    PUCG_TYPES(Sample);
+    static constexpr int parts = S::complex ? 2 : 1;
+
+public:
+    // Whole vectors of one column: `at` is a multiple of `lanes`.
+    struct Column {
+        Real* values;
+
+        PUCG_INLINE View<Sample> from(int at) const {
+            return {values + at * parts, values + at * parts + lanes};
+        }
+        PUCG_INLINE Pack load(int at) const { return from(at).load(0); }
+        PUCG_INLINE void store(int at, Pack value) const { from(at).store(0, value); }
+    };
+
+    explicit Matrix(int size)
+        : size_(size), vectors_(S::padded(size) / lanes),
+          // An odd pitch keeps the columns of a large matrix out of each other's cache sets.
+          pitch_((vectors_ * parts | (vectors_ > 4)) * lanes), values_(size * pitch_) {}
+
+    PUCG_INLINE Column column(int j) const { return {values_.data() + j * pitch_}; }
+    Scalar at(int i, int j) const { return column(j).from(i - i % lanes)[i % lanes]; }
+    void set(int i, int j, Scalar value) { column(j).from(i - i % lanes).set(i % lanes, value); }
+
+    void clear() { values_.clear(); }
+    void add_to_diagonal(Real value) {
+        for (int i = 0; i < size_; ++i)
+            set(i, i, {at(i, i).re + value});
+    }
+    Real trace() const {
+        Real sum = 0;
+        for (int i = 0; i < size_; ++i)
+            sum += at(i, i).re;
+        return sum;
+    }
+    void scale(Real factor) {
+        for (std::size_t i = 0; i < size_ * pitch_; i += lanes)
+            S::store(&values_[i], S::load(&values_[i]) * factor);
+    }
+    // Mirrors the lower triangle, which removes the asymmetry that rounding leaves.
+    void make_hermitian() {
+        for (int j = 0; j < size_; ++j) {
+            set(j, j, {at(j, j).re});
+            for (int i = j + 1; i < size_; ++i)
+                set(j, i, at(i, j).conj());
+        }
+    }
+
+    // product = A x, for an x that is zero outside the choice.
+    void multiply(View<Sample> x, Choice choice, View<Sample> product) const {
+        for_strips<S::strip>(vectors_, [&](auto width, int first) PUCG_LAMBDA {
+            typename S::Sum sums[width];
+            accumulate(sums, first, x, choice.order, choice.order + choice.count);
+            PUCG_UNROLL
+            for (int v = 0; v < width; ++v)
+                product.store((first + v) * lanes, sums[v].plain());
+        });
+    }
+
+    // A += weight conj(u) u^T.
+    void add_outer(View<Sample> u, Real weight) {
+        for_strips<S::strip>(vectors_, [&](auto width, int first) PUCG_LAMBDA {
+            Pack left[width];
+            PUCG_UNROLL
+            for (int v = 0; v < width; ++v)
+                left[v] = u.load((first + v) * lanes).conj().scaled(weight);
+            for (int j = 0; j < size_; ++j) {
+                const Column target = column(j);
+                const Scalar right = u[j];
+                PUCG_UNROLL
+                for (int v = 0; v < width; ++v) {
+                    const int at = (first + v) * lanes;
+                    target.store(at, target.load(at).plus(left[v], right));
+                }
+            }
+        });
+    }
+
+    // A += weight conj(u) u^T, then product = A x, in one pass. Columns outside the choice, where
+    // u is zero, are only read.
+    PUCG_INLINE void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
+                                            View<Sample> x, View<Sample> product) {
+        for_strips<S::strip>(vectors_, [&](auto width, int first) PUCG_LAMBDA {
+            Pack left[width];
+            typename S::Sum sums[width];
+            PUCG_UNROLL
+            for (int v = 0; v < width; ++v)
+                left[v] = u.load((first + v) * lanes).conj().scaled(weight);
+            for (int k = 0; k < choice.count; ++k) {
+                const int j = choice.order[k];
+                const Column target = column(j);
+                const Scalar right = u[j], factor = x[j];
+                PUCG_UNROLL
+                for (int v = 0; v < width; ++v) {
+                    const int at = (first + v) * lanes;
+                    const Pack updated = target.load(at).plus(left[v], right);
+                    target.store(at, updated);
+                    sums[v].add(updated, factor);
+                }
+            }
+            accumulate(sums, first, x, choice.order + choice.count, choice.order + size_);
+            PUCG_UNROLL
+            for (int v = 0; v < width; ++v)
+                product.store((first + v) * lanes, sums[v].plain());
+        });
+    }
+
+private:
+    template <int Width>
+    PUCG_INLINE void accumulate(typename S::Sum (&sums)[Width], int first, View<Sample> x,
+                                const int* begin, const int* end) const {
+        for (const int* j = begin; j != end; ++j) {
+            const Column source = column(*j);
+            const Scalar factor = x[*j];
+            PUCG_UNROLL
+            for (int v = 0; v < Width; ++v)
+                sums[v].add(source.load((first + v) * lanes), factor);
+        }
+    }
+
+    int size_, vectors_;
+    std::size_t pitch_;
+    Buffer<Real> values_;
+};
+
+} // namespace
+} // namespace pucg
