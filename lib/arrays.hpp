@@ -77,6 +77,27 @@ struct View {
     PUCG_INLINE Real inner(View other, int count) const {
         return S::total(products(other, count).first_conjugated().re);
     }
+    // Lane k is the dot product with row k, whose vector at i is row(k, i). Folding the sums of
+    // many rows together is far cheaper than totalling each.
+    template <int Rows = lanes, class Row>
+    PUCG_INLINE Pack dots(int count, Row row, int first = 0) const {
+        if constexpr (Rows > 4) {
+            const Pack early = dots<Rows / 2>(count, row, first);
+            return S::fold(early, dots<Rows / 2>(count, row, first + Rows / 2));
+        } else {
+            Pack sums[Rows];
+            for (int i = 0; i < count; i += lanes) {
+                const Pack factor = load(i);
+                PUCG_UNROLL
+                for (int k = 0; k < Rows; ++k)
+                    sums[k] = sums[k].plus(row(first + k, i), factor);
+            }
+            if constexpr (Rows == 4)
+                return S::fold(S::fold(sums[0], sums[1]), S::fold(sums[2], sums[3]));
+            else
+                return S::fold(sums[0], sums[1]);
+        }
+    }
     // Needs no zeros after `count`.
     PUCG_INLINE Real energy(int count) const {
         Vector sum{};

@@ -39,7 +39,7 @@ public:
         const Real decay = decay_over(block.count);
         if (block.count == 1) {
             r_.scale(decay);
-            r_.add_outer(block.u, 1);
+            r_.add_outer(block.u, block.u, 1);
         } else {
             covariance_.add(block, decay, r_);
         }

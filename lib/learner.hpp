@@ -77,15 +77,11 @@ private:
 struct RunningScale {
     double value = 1;
 
-    // Returns true when the factor has been moved into the matrix.
     template <class Sample>
-    PUCG_INLINE bool multiply(double factor, Matrix<Sample>& matrix) {
+    PUCG_INLINE void multiply(double factor, Matrix<Sample>& matrix) {
         value *= factor;
-        if (value > 1.0 / 16 && value < 16)
-            return false;
-        matrix.scale(static_cast<typename Simd<Sample>::Real>(value));
-        value = 1;
-        return true;
+        if (value < 1.0 / 256 || value > 256)
+            matrix.scale(static_cast<typename Simd<Sample>::Real>(std::exchange(value, 1)));
     }
 };
 

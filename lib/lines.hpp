@@ -81,13 +81,16 @@ public:
 
     // Filters the next `lanes` staged outputs, one in each lane.
     PUCG_INLINE Pack filter_ahead(View<Sample> weights) const {
-        return filter<lanes>(slice(-1), weights);
+        const View<Sample> u = slice(-1);
+        const int step = stride;
+        return weights.dots(taps, [=](int k, int i) PUCG_LAMBDA { return u.load(i - k * step); });
     }
 
     // sum[i] = Σ conj(u[i]) c over the last `count` outputs, where c = factors[age * step].
     // Overwrites the rest of the last vector with values of no meaning.
     void correlate(int count, View<Sample> factors, int step, View<Sample> sum) const {
-        for_strips<S::strip>(S::padded(taps) / lanes, [&](auto width, int first) PUCG_LAMBDA {
+        for_strips<S::strip>(S::padded(taps) / lanes, [&](auto strip, int first) PUCG_LAMBDA {
+            constexpr int width = strip;
             typename S::Sum sums[width];
             View<Sample> u = slice() + first * lanes, factor = factors;
             for (int age = 0; age < count; ++age, u = u + stride, factor = factor + step) {
@@ -108,27 +111,6 @@ private:
     PUCG_INLINE int position(int age) const { return newest_ + (age + 1) * stride - 1; }
     static PUCG_INLINE Vector reversed(Vector value) {
         return S::template pick<lanes - 1, -1>(value, value);
-    }
-
-    // Folding the sums of many outputs together is far cheaper than totalling each.
-    template <int Outputs>
-    PUCG_INLINE Pack filter(View<Sample> u, View<Sample> weights) const {
-        if constexpr (Outputs > 4) {
-            const Pack early = filter<Outputs / 2>(u, weights);
-            return S::fold(early, filter<Outputs / 2>(u + -stride * (Outputs / 2), weights));
-        } else {
-            Pack sums[Outputs];
-            for (int i = 0; i < taps; i += lanes) {
-                const Pack weight = weights.load(i);
-                PUCG_UNROLL
-                for (int k = 0; k < Outputs; ++k)
-                    sums[k] = sums[k].plus(u.load(i - k * stride), weight);
-            }
-            if constexpr (Outputs == 4)
-                return S::fold(S::fold(sums[0], sums[1]), S::fold(sums[2], sums[3]));
-            else
-                return S::fold(sums[0], sums[1]);
-        }
     }
 
     int kept_, margin_, size_, newest_ = 0;

@@ -1,4 +1,4 @@
-// A square Hermitian matrix, stored by columns.
+// A square matrix, stored by columns.
 #pragma once
 
 #include "arrays.hpp"
@@ -32,9 +32,12 @@ public:
     explicit Matrix(int size)
         : size_(size), vectors_(S::padded(size) / lanes),
           // An odd pitch keeps the columns of a large matrix out of each other's cache sets.
-          pitch_((vectors_ * parts | (vectors_ > 4)) * lanes), values_(size * pitch_) {}
+          pitch_((vectors_ * parts | (vectors_ > 4)) * lanes), values_(S::padded(size) * pitch_) {}
 
-    PUCG_INLINE Column column(int j) const { return {values_.data() + j * pitch_}; }
+    // Column j, from its vector number `first` on.
+    PUCG_INLINE Column column(std::size_t j, std::size_t first = 0) const {
+        return {values_.data() + first * lanes * parts + j * pitch_};
+    }
     Scalar at(int i, int j) const { return column(j).from(i - i % lanes)[i % lanes]; }
     void set(int i, int j, Scalar value) { column(j).from(i - i % lanes).set(i % lanes, value); }
 
@@ -53,18 +56,11 @@ public:
         for (std::size_t i = 0; i < size_ * pitch_; i += lanes)
             S::store(&values_[i], S::load(&values_[i]) * factor);
     }
-    // Mirrors the lower triangle, which removes the asymmetry that rounding leaves.
-    void make_hermitian() {
-        for (int j = 0; j < size_; ++j) {
-            set(j, j, {at(j, j).re});
-            for (int i = j + 1; i < size_; ++i)
-                set(j, i, at(i, j).conj());
-        }
-    }
 
     // product = A x, for an x that is zero outside the choice.
     void multiply(View<Sample> x, Choice choice, View<Sample> product) const {
-        for_strips<S::strip>(vectors_, [&](auto width, int first) PUCG_LAMBDA {
+        for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
+            constexpr int width = strip;
             typename S::Sum sums[width];
             accumulate(sums, first, x, choice.order, choice.order + choice.count);
             PUCG_UNROLL
@@ -73,19 +69,26 @@ public:
         });
     }
 
-    // A += weight conj(u) u^T.
-    void add_outer(View<Sample> u, Real weight) {
-        for_strips<S::strip>(vectors_, [&](auto width, int first) PUCG_LAMBDA {
+    // product = A^T x.
+    void multiply_transposed(View<Sample> x, View<Sample> product) const {
+        for (int j = 0; j < size_; j += lanes)
+            product.store(j, x.dots(size_, [&](int k, int i) PUCG_LAMBDA { return column(j + k).load(i); }));
+    }
+
+    // A += weight conj(u) row^T.
+    void add_outer(View<Sample> u, View<Sample> row, Real weight) {
+        for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
+            constexpr int width = strip;
             Pack left[width];
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 left[v] = u.load((first + v) * lanes).conj().scaled(weight);
             for (int j = 0; j < size_; ++j) {
-                const Column target = column(j);
-                const Scalar right = u[j];
+                const Column target = column(j, first);
+                const Scalar right = row[j];
                 PUCG_UNROLL
                 for (int v = 0; v < width; ++v) {
-                    const int at = (first + v) * lanes;
+                    const int at = v * lanes;
                     target.store(at, target.load(at).plus(left[v], right));
                 }
             }
@@ -93,10 +96,11 @@ public:
     }
 
     // A += weight conj(u) u^T, then product = A x, in one pass. Columns outside the choice, where
-    // u is zero, are only read.
-    PUCG_INLINE void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
+    // u is zero, are only read. Inlined, its loops would run short of registers.
+    __attribute__((noinline)) void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
                                             View<Sample> x, View<Sample> product) {
-        for_strips<S::strip>(vectors_, [&](auto width, int first) PUCG_LAMBDA {
+        for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
+            constexpr int width = strip;
             Pack left[width];
             typename S::Sum sums[width];
             PUCG_UNROLL
@@ -104,11 +108,11 @@ public:
                 left[v] = u.load((first + v) * lanes).conj().scaled(weight);
             for (int k = 0; k < choice.count; ++k) {
                 const int j = choice.order[k];
-                const Column target = column(j);
+                const Column target = column(j, first);
                 const Scalar right = u[j], factor = x[j];
                 PUCG_UNROLL
                 for (int v = 0; v < width; ++v) {
-                    const int at = (first + v) * lanes;
+                    const int at = v * lanes;
                     const Pack updated = target.load(at).plus(left[v], right);
                     target.store(at, updated);
                     sums[v].add(updated, factor);
@@ -126,11 +130,11 @@ private:
     PUCG_INLINE void accumulate(typename S::Sum (&sums)[Width], int first, View<Sample> x,
                                 const int* begin, const int* end) const {
         for (const int* j = begin; j != end; ++j) {
-            const Column source = column(*j);
+            const Column source = column(*j, first);
             const Scalar factor = x[*j];
             PUCG_UNROLL
             for (int v = 0; v < Width; ++v)
-                sums[v].add(source.load((first + v) * lanes), factor);
+                sums[v].add(source.load(v * lanes), factor);
         }
     }
 

@@ -15,7 +15,7 @@ class Selector {
 
 public:
     explicit Selector(int taps)
-        : taps_(taps), cycle_(2 * taps), sorted_(taps), powers_(S::padded(taps)),
+        : taps_(taps), cycle_(2 * taps), sorted_(taps + 1), powers_(S::padded(taps)),
           ranks_(S::padded(taps)), rank_(ranks_.data()) {
         for (int i = 0; i < 2 * taps; ++i)
             cycle_[i] = i % taps;
@@ -61,8 +61,7 @@ public:
         if (block.clock == ranked_at_ + 1) {
             for (int late = line.stride - 1; late >= 0; --late)
                 slide_ranks(line.powers() + late);
-            for (int i = 0; i < taps_; ++i)
-                sorted_[static_cast<int>(rank_[i])] = i;
+            list_by_rank();
         } else {
             std::copy_n(line.powers(), taps_, powers_.data());
             rank_powers([](int* begin, int*, int* end, auto larger) {
@@ -120,6 +119,20 @@ private:
         for (int k = 0; k < taps_; ++k)
             rank_[order[k]] = Real(k);
         choice_.order = order;
+    }
+
+    PUCG_INLINE void list_by_rank() {
+        int* const order = sorted_.data();
+        for (int i = 0, taps = taps_; i < taps; i += lanes) {
+            // Lanes past the last tap write to a spare place at the end.
+            const Vector rank = S::first(taps - i) ? S::load(rank_ + i) : S::splat(Real(taps));
+            typename S::Mask places = __builtin_convertvector(rank, typename S::Mask);
+            // Through memory: extracting lanes one by one would occupy the vector units.
+            asm("" : "+m"(places));
+            PUCG_UNROLL
+            for (int k = 0; k < lanes; ++k)
+                order[places[k]] = i + k;
+        }
     }
 
     // One sample enters and one leaves: two comparisons a tap, with no branch, mend every rank.

@@ -3,10 +3,17 @@
 This package needs no GNU Radio. `from gnuradio import pucg` gives the same names and the blocks.
 """
 
-from pucg.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, parse_algorithm
+from pucg import signals, theory
+from pucg.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG
 from pucg.backend import instruction_sets, kernel
+from pucg.burst import Burst, BurstReceiver
 from pucg.constellations import psk, qam, random_symbols
 from pucg.equalizer import Equalizer, State
 from pucg.filter import AdaptiveFilter
 from pucg.selection import MMax, Periodic, Selection, Sequential, Stochastic
+from pucg.ser import SerMeter
 from pucg.version import __version__
+
+__all__ = [
+    "CG", "EDS", "NLMS", "RLS", "AdaptiveFilter", "Algorithm", "Burst", "BurstReceiver", "Equalizer", "ExactCG", "MMax", "Periodic", "Selection", "Sequential", "SerMeter", "State", "Stochastic", "__version__", "instruction_sets", "kernel", "psk", "qam", "random_symbols", "signals", "theory",
+]

@@ -96,3 +96,8 @@ def is_psk(points: np.ndarray) -> bool:
     """Whether the points are evenly spread round a circle."""
     raised = (points.astype(np.complex128) / points[0]) ** len(points)
     return bool(np.allclose(raised, 1, atol=1e-2))
+
+
+def decision_evm(symbols: np.ndarray, points: np.ndarray) -> float:
+    """The rms distance from the nearest points, as a fraction of the constellation's rms."""
+    return (power(symbols - points[nearest(symbols, points)]) / power(points)) ** 0.5

@@ -98,18 +98,21 @@ class CGLearner(SampleLearner):
 
 
 class RLSLearner(SampleLearner):
-    """û stands on both sides of the update of P; on one side only it is unstable."""
+    """The usual recursion, with û on both sides of the update of P = R⁻¹.
+
+    P is held as Potter's square root, P = S Sᴴ, so rounding cannot make it indefinite.
+    """
 
     def start(self, u: np.ndarray, e: Any, w: np.ndarray, identity: np.ndarray) -> None:
-        self.P = identity / (max(self.weight, 0.01) * power(u))
+        self.S = identity / ((self.weight + 0.01 * self.size) * power(u)) ** 0.5
 
     def update(self, u: np.ndarray, thinned: np.ndarray, d: Any, e: Any, w: np.ndarray) -> None:
-        direction = self.P @ thinned.conj()
-        gain = direction / (self.forgetting + (thinned @ direction).real)
-        w += gain * e
-        P = self.P - np.outer(gain, direction.conj())
-        # Asymmetry from rounding would grow by 1/λ a sample.
-        self.P = (P + P.conj().T) / (2 * self.forgetting)
+        f = thinned @ self.S
+        direction = self.S @ f.conj()  # P conj(û)
+        denominator = self.forgetting + float(np.vdot(f, f).real)
+        w += direction * (e / denominator)
+        shrink = 1 / (denominator + (denominator * self.forgetting) ** 0.5)
+        self.S = (self.S - shrink * np.outer(direction, f)) / self.forgetting**0.5
 
 
 class EDSLearner(SampleLearner):

@@ -1,0 +1,1 @@
+"""Seeded simulations: the paper, sweeps, the benchmark and the soak."""
