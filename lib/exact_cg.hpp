@@ -55,8 +55,18 @@ public:
         this->started_ = true;
         age_ += block.count;
         peak_ = std::max(power, peak_ * std::sqrt(decay));
-        for (int steps = std::min(block.count, selector_.period()); steps > 0; --steps)
-            step(taps);
+        const Real worthwhile = block.errors.energy(block.count) / 8;
+        const int steps = std::min(block.count, selector_.period());
+        // One round is enough unless the solution has just moved far. While the data are few,
+        // stopping early keeps the taps from fitting noise.
+        const int rounds = steps == selector_.period() && age_ > 4 * size_ ? 8 : 1;
+        for (int round = 0; round < rounds; ++round) {
+            Real gain = 0;
+            for (int k = 0; k < steps; ++k)
+                gain += step(taps);
+            if (!(gain > worthwhile))
+                break;
+        }
     }
 
 private:
@@ -78,12 +88,13 @@ private:
         return decay_;
     }
 
-    void step(View<Sample> w) {
+    // Returns the fall in the cost.
+    Real step(View<Sample> w) {
         const View<Sample> g = g_, p = p_, q = q_, z = z_;
         // In units of taps, so that no product below leaves single precision.
         z.assign(g, 1 / peak_, size_);
         if (!selector_.choose(z))
-            return;
+            return 0;
         if (selector_.partial())
             selector_.thin(z, z);
         const Scalar beta = q.conj_dot(z, size_).scaled(curvature_ > 0 ? -1 / curvature_ : 0);
@@ -97,6 +108,7 @@ private:
         const Scalar alpha = p.conj_dot(g, size_).scaled(curvature_ > 0 ? 1 / curvature_ : 0);
         w.add(p, alpha, size_);
         g.add(q, -alpha, size_);
+        return alpha.power() * curvature_;
     }
 
     Covariance<Sample> covariance_;

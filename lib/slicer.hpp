@@ -47,9 +47,9 @@ public:
         return best;
     }
 
-    // The nearest point on the circle of the constellation's power.
-    PUCG_INLINE Scalar onto_circle(Scalar value) const {
-        return value.scaled(value.power() > 0 ? std::sqrt(power / value.power()) : 0);
+    // A step down Godard's cost (|y|² - power)², which lands on the circle from near it.
+    PUCG_INLINE Scalar towards_circle(Scalar value) const {
+        return value.scaled(std::max(Real(0.25), Real(1.5) - value.power() / (2 * power)));
     }
 
     bool empty() const { return count_ == 0; }

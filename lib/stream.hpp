@@ -166,7 +166,7 @@ private:
         const Scalar symbol = rotate ? raw * rotor.conj() : raw;
         const Scalar target = job.target == Target::known      ? S::from_sample(job.desired[at])
                               : job.target == Target::decision ? slicer_(symbol)
-                              : job.target == Target::modulus  ? slicer_.onto_circle(symbol)
+                              : job.target == Target::modulus  ? slicer_.towards_circle(symbol)
                                                                : symbol;
         // Turning the target instead of the input keeps the shift structure of the regressor.
         const Scalar turned = rotate ? target * rotor : target;

@@ -4,7 +4,7 @@ This package needs no GNU Radio. `from gnuradio import pucg` gives the same name
 """
 
 from pucg import signals, theory
-from pucg.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG
+from pucg.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
 from pucg.backend import instruction_sets, kernel
 from pucg.burst import Burst, BurstReceiver
 from pucg.constellations import psk, qam, random_symbols
@@ -15,5 +15,5 @@ from pucg.ser import SerMeter
 from pucg.version import __version__
 
 __all__ = [
-    "CG", "EDS", "NLMS", "RLS", "AdaptiveFilter", "Algorithm", "Burst", "BurstReceiver", "Equalizer", "ExactCG", "MMax", "Periodic", "Selection", "Sequential", "SerMeter", "State", "Stochastic", "__version__", "instruction_sets", "kernel", "psk", "qam", "random_symbols", "signals", "theory",
+    "CG", "EDS", "NLMS", "RLS", "AdaptiveFilter", "Algorithm", "Burst", "BurstReceiver", "Equalizer", "ExactCG", "MMax", "Periodic", "Selection", "Sequential", "SerMeter", "State", "Stochastic", "__version__", "instruction_sets", "kernel", "make_algorithm", "psk", "qam", "random_symbols", "signals", "theory",
 ]

@@ -72,6 +72,7 @@ class Tone(NamedTuple):
     frequency: float  # cycles a symbol
     phase: float  # cycles, at the symbol after the last
     coherence: float  # 1 for clean PSK, near 0 for noise
+    spread: float  # the variance of the magnitudes, as a share of the power
 
 
 def psk_carrier(symbols: np.ndarray, points: np.ndarray, max_offset: float) -> Tone:
@@ -83,4 +84,6 @@ def psk_carrier(symbols: np.ndarray, points: np.ndarray, max_offset: float) -> T
     best = int(strengths.argmax())
     frequency = frequencies[best] + _peak(strengths, best) / (8 * length)
     tone = np.mean(raised * np.exp(-2j * np.pi * frequency * np.arange(-length, 0)))
-    return Tone(frequency / order, float(np.angle(tone)) / (2 * np.pi * order), float(abs(tone)))
+    spread = float(np.var(np.abs(symbols))) / (power(symbols) or 1)
+    phase = float(np.angle(tone)) / (2 * np.pi * order)
+    return Tone(frequency / order, phase, float(abs(tone)), spread)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pucg.checks import whole_number
-from pucg.selection import RULES, Selection
+from pucg.selection import RULES, Selection, Stochastic
 
 MEMORY_PER_TAP = 32
 
@@ -152,6 +152,15 @@ def parse_algorithm(text: str) -> Algorithm:
         else:
             settings[key] = number
     return METHODS[name](**settings)
+
+
+def make_algorithm(method: str, rule: str, m: int, seed: int, **settings: float | None) -> Algorithm:
+    """Build from a form that has a field for everything, as GRC's has; unused fields are ignored."""
+    selection = None
+    if rule != "full":
+        selection = Stochastic(m, seed) if rule == "stochastic" else RULES[rule](m)
+    fields = METHODS[method].__dataclass_fields__
+    return METHODS[method](selection, **{k: v for k, v in settings.items() if k in fields})
 
 
 def as_algorithm(algorithm: Algorithm | str | None, num_taps: int) -> Algorithm:

@@ -29,7 +29,8 @@ class Burst:
 class BurstReceiver:
     """A burst is the training followed by `payload_length` symbols of the constellation.
 
-    Each burst is equalized afresh, and nothing adapts in the gaps.
+    Each burst is equalized afresh, and nothing adapts in the gaps. `feedback_taps=None` gives 2 at
+    one sample a symbol, where an unlucky timing phase makes a spectral null, and otherwise 0.
     """
 
     def __init__(
@@ -42,11 +43,13 @@ class BurstReceiver:
         algorithm: Algorithm | str | None = None,
         *,
         delay: int | None = None,
-        feedback_taps: int = 0,
+        feedback_taps: int | None = None,
         max_offset: float = 0.02,
         backend: str = "auto",
     ) -> None:
         self.payload_length = whole_number("payload_length", payload_length, 1, MAX_PAYLOAD)
+        if feedback_taps is None:
+            feedback_taps = 2 if sps == 1 else 0
         self.equalizer = equalizer = Equalizer(
             num_taps,
             constellation,

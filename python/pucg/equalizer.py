@@ -18,7 +18,8 @@ from pucg.engine import ANCHOR_PER_TAP, Layout, Target
 BLIND_STAGE, LOCKED_STAGE = 256, 4096
 # Constant-modulus targets are only as good as the taps that made them, so they must fade fast.
 BLIND_MEMORY_PER_TAP = 6
-BLIND_ACQUIRED, BLIND_LOST = 0.35, 0.15
+# Decisions take over once the phases are this coherent and the magnitudes this even.
+BLIND_ACQUIRED, BLIND_SPREAD = 0.35, 0.1
 
 
 class State(IntEnum):
@@ -305,11 +306,12 @@ class Equalizer(Adaptive):
                 self._untouched = False
         elif self._state == State.BLIND:
             tone = psk_carrier(self._recent_output, self.constellation, self._max_offset)
-            if tone.coherence > BLIND_ACQUIRED:
+            if tone.coherence > BLIND_ACQUIRED and tone.spread < BLIND_SPREAD:
                 self._engine.steer_carrier(tone.phase, self.frequency + tone.frequency)
                 self._enter(State.DECISIONS)
         elif not self.locked:
-            if psk_carrier(self._recent_output, self.constellation, 0).coherence < BLIND_LOST:
+            tone = psk_carrier(self._recent_output, self.constellation, 0)
+            if tone.coherence < BLIND_ACQUIRED / 2 or tone.spread > 1.5 * BLIND_SPREAD:
                 self._engine.steer_carrier(0.0, 0.0)
                 self._enter(State.BLIND)
         self._review_at += LOCKED_STAGE if self.locked else BLIND_STAGE

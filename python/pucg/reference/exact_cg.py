@@ -43,15 +43,20 @@ class ExactCGLearner(Learner):
         self.age += count
         self.peak = max(level, self.peak * decay**0.5)
         rule = self.settings.selection
-        for _ in range(min(count, rule.period(self.size) if rule else 1)):
-            self._step(w)
+        period = rule.period(self.size) if rule else 1
+        worthwhile = np.vdot(block.errors, block.errors).real / 8
+        # One round is enough unless the solution has just moved far. While the data are few,
+        # stopping early keeps the taps from fitting noise.
+        for _ in range(8 if count >= period and self.age > 4 * self.size else 1):
+            if not sum(self._step(w) for _ in range(min(count, period))) > worthwhile:
+                break
 
-    def _step(self, w: np.ndarray) -> None:
-        """An exact line search on the loaded cost, which therefore cannot climb."""
+    def _step(self, w: np.ndarray) -> float:
+        """An exact line search on the loaded cost, which cannot climb. Returns the fall."""
         z = self.g / self.peak  # in units of taps, so that nothing leaves single precision
         mask = self.select(z)
         if mask is None:
-            return
+            return 0.0
         z = z * mask
         self.p = (z - ratio(np.vdot(self.q, z), self.curvature) * self.p) * mask
         self.q = self.R @ self.p + self.settings.loading * self.peak * self.p
@@ -59,3 +64,4 @@ class ExactCGLearner(Learner):
         alpha = ratio(np.vdot(self.p, self.g), self.curvature)
         w += alpha * self.p
         self.g = self.g - alpha * self.q
+        return float(abs(alpha) ** 2 * self.curvature)

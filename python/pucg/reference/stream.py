@@ -149,7 +149,8 @@ class Stream:
         if target == Target.NONE or points is None or self.tracker is None:
             return symbol
         if target == Target.MODULUS:
-            return symbol / abs(symbol) * self.tracker.power**0.5 if symbol else symbol
+            # A step down Godard's cost (|y|² - power)², which lands on the circle from near it.
+            return symbol * max(0.25, 1.5 - float(abs(symbol)) ** 2 / (2 * self.tracker.power))
         return points[np.argmax(2 * (points.conj() * symbol).real - np.abs(points) ** 2)]
 
     def _open_block(self) -> None:

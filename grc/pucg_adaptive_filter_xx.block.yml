@@ -1,0 +1,61 @@
+id: pucg_adaptive_filter_xx
+label: PUCG Adaptive Filter
+category: '[PUCG]'
+flags: [python]
+
+parameters:
+- id: type
+  label: Type
+  dtype: enum
+  options: [complex, float]
+  option_labels: [Complex, Float]
+  option_attributes: {suffix: [cc, ff]}
+  hide: part
+- {id: num_taps, label: Taps, dtype: int, default: '32'}
+- {id: algorithm, label: Algorithm, dtype: raw, default: None, hide: part}
+- {id: frozen, label: Frozen, dtype: bool, default: 'False', hide: part}
+- {id: guard, label: Guard, dtype: bool, default: 'True', hide: part}
+- {id: show_y, label: Estimate Output, dtype: bool, default: 'True', hide: part}
+- {id: show_e, label: Error Output, dtype: bool, default: 'True', hide: part}
+- {id: show_taps, label: Taps Output, dtype: bool, default: 'False', hide: part}
+- {id: show_messages, label: Message Ports, dtype: bool, default: 'False', hide: part}
+
+inputs:
+- {label: x (reference), domain: stream, dtype: '${ type }'}
+- {label: d (desired), domain: stream, dtype: '${ type }'}
+- {id: control, domain: message, optional: true, hide: '${ not show_messages }'}
+
+outputs:
+- {label: y (estimate), domain: stream, dtype: '${ type }', hide: '${ not show_y }'}
+- {label: e (cleaned), domain: stream, dtype: '${ type }', hide: '${ not show_e }'}
+- {label: taps, domain: stream, dtype: '${ type }', vlen: '${ num_taps }', hide: '${ not show_taps }'}
+- {id: status, domain: message, optional: true, hide: '${ not show_messages }'}
+
+asserts:
+- ${ 1 <= num_taps <= 4096 }
+- ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps }
+- ${ show_y or show_e or show_taps }
+
+templates:
+  imports: from gnuradio import pucg
+  make: |-
+    pucg.adaptive_filter_${type.suffix}(${num_taps}, ${algorithm}, guard=${guard})
+    self.${id}.set_frozen(${frozen})
+    self.${id}.discard_unused(self, [${show_y}, ${show_e}, ${show_taps}])
+  callbacks:
+  - set_algorithm(${algorithm})
+  - set_frozen(${frozen})
+
+documentation: |-
+  An FIR filter that learns to turn x into d. y is its estimate of d, and e = d - y.
+
+  System identification: x is the system's input and d its output; the taps become its impulse response.
+  Interference cancellation: x is a reference of the interference and d the signal with the interference in it; e is the cleaned signal.
+  The filter is causal: delay d if it can come before x.
+
+  Algorithm: None for the default, or the ID of a PUCG Algorithm block.
+  Guard: protects the taps from NaN, spikes and lulls, and tags each case with "guard".
+  Control messages: freeze, resume, reset, taps, algorithm, forgetting, m.
+  Algorithm and Frozen may change while the flowgraph runs.
+
+file_format: 1

@@ -1,0 +1,16 @@
+"""The GNU Radio blocks. No other part of the package imports GNU Radio."""
+
+from pucg.blocks.adaptive_filter import adaptive_filter_cc, adaptive_filter_ff
+from pucg.blocks.burst_receiver import burst_receiver_c
+from pucg.blocks.equalizer import equalizer_cc
+from pucg.blocks.receive_chain import receive_chain_c
+from pucg.blocks.ser_sink import ser_sink_c
+
+__all__ = [
+    "adaptive_filter_cc",
+    "adaptive_filter_ff",
+    "burst_receiver_c",
+    "equalizer_cc",
+    "receive_chain_c",
+    "ser_sink_c",
+]
