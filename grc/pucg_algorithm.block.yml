@@ -42,7 +42,7 @@ parameters:
   default: '0.5'
   hide: ${ 'none' if str(method) == 'nlms' else 'all' }
 
-value: ${ pucg.make_algorithm(str(method), str(rule), m, seed, forgetting=forgetting, eta=eta, step=step) }
+value: ${ pucg.make_algorithm(str(method), str(rule), m, forgetting, eta, step, seed) }
 
 asserts:
 - ${ 1 <= m <= 4096 }
@@ -52,13 +52,10 @@ asserts:
 
 templates:
   imports: from gnuradio import pucg
-  var_make: >-
-    self.${id} = ${id} = pucg.make_algorithm("${method}", "${rule}", ${m}, ${seed},
-    forgetting=${forgetting}, eta=${eta}, step=${step})
+  var_make: self.${id} = ${id} = pucg.make_algorithm("${method}", "${rule}", ${m}, ${forgetting}, ${eta}, ${step}, ${seed})
+  # No keywords here: GRC would rewrite one that shares its name with a variable.
   callbacks:
-  - >-
-    self.set_${id}(pucg.make_algorithm("${method}", "${rule}", ${m}, ${seed},
-    forgetting=${forgetting}, eta=${eta}, step=${step}))
+  - self.set_${id}(pucg.make_algorithm("${method}", "${rule}", ${m}, ${forgetting}, ${eta}, ${step}, ${seed}))
 
 documentation: |-
   How a PUCG block adapts. Put this block's ID in the other block's Algorithm field. Every field may follow a slider while the flowgraph runs.

@@ -154,8 +154,19 @@ def parse_algorithm(text: str) -> Algorithm:
     return METHODS[name](**settings)
 
 
-def make_algorithm(method: str, rule: str, m: int, seed: int, **settings: float | None) -> Algorithm:
-    """Build from a form that has a field for everything, as GRC's has; unused fields are ignored."""
+def make_algorithm(
+    method: str,
+    rule: str,
+    m: int,
+    forgetting: float | None = None,
+    eta: float = CG.eta,
+    step: float = NLMS.step,
+    seed: int = 0,
+) -> Algorithm:
+    """Build from a form with a field for everything, as GRC's is. Unused fields are ignored."""
+    if method not in METHODS or rule not in ("full", *RULES):
+        raise ValueError(f"unknown method or rule: {method!r}, {rule!r}")
+    settings = {"forgetting": forgetting, "eta": eta, "step": step}
     selection = None
     if rule != "full":
         selection = Stochastic(m, seed) if rule == "stochastic" else RULES[rule](m)

@@ -132,7 +132,7 @@ class Equalizer(Adaptive):
             self._due = [] if self._wait or self._blind else [self.delay]
             self._trained = 0  # symbols of the present training that have passed
             self._untouched, self._tracking, self._reported_lock = True, False, False
-            self._mse_to_keep = self._training_error = 0.0
+            self._mse_to_keep = self._training_error = self._seeded_level = 0.0
             self._review_at = self._layout.span + BLIND_STAGE
             remembered = BLIND_STAGE if self._blind else self._fit_length + self._layout.span
             self._recent_input = np.zeros(remembered * self.sps, self.dtype)
@@ -297,13 +297,13 @@ class Equalizer(Adaptive):
             self._engine.run(part, wanted, target, True, False, unused, None, None, flags)
 
     def _review_blind(self) -> None:
-        if self._frozen:
+        level = power(self._recent_input)
+        if self._frozen or not 0 < level < np.inf:
             pass
-        elif self._untouched:
-            level = power(self._recent_output)
-            if 0 < level < np.inf:
-                self._write_centre_tap((power(self.constellation) / level) ** 0.5)
-                self._untouched = False
+        elif self._state == State.BLIND and not 1 / 4 < self._seeded_level / level < 4:
+            # Another signal has come, and taps fitted to the last are a worse start than none.
+            self._write_centre_tap((power(self.constellation) / level) ** 0.5)
+            self._untouched, self._seeded_level = False, level
         elif self._state == State.BLIND:
             tone = psk_carrier(self._recent_output, self.constellation, self._max_offset)
             if tone.coherence > BLIND_ACQUIRED and tone.spread < BLIND_SPREAD:

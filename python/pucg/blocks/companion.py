@@ -1,0 +1,59 @@
+"""Runs GNU Radio Companion and its compiler with this Python and these blocks."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+from gnuradio import gr
+
+from pucg.resources import BLOCK_DEFINITIONS
+
+
+def _environment() -> dict[str, str]:
+    folders = [os.environ.get("GRC_BLOCKS_PATH", ""), str(BLOCK_DEFINITIONS)]
+    if any(Path(folder, "pucg_equalizer_cc.block.yml").exists() for folder in block_folders()):
+        folders.pop()
+    return os.environ | {"GRC_BLOCKS_PATH": os.pathsep.join(filter(None, folders))}
+
+
+def _command(program: str, *arguments: str | Path) -> list[str | Path]:
+    # The launchers name the system's Python, which cannot see a virtual environment.
+    return [sys.executable, Path(gr.prefix(), "bin", program), *arguments]
+
+
+def block_folders() -> list[str]:
+    """Where GRC looks for blocks when it is started on its own."""
+    from gnuradio.grc.core.Config import Config  # slow to import
+
+    return list(Config(version=gr.version(), prefs=gr.prefs()).block_paths)
+
+
+def open_companion(files: Sequence[Path]) -> int:
+    return subprocess.call(_command("gnuradio-companion", *files), env=_environment())
+
+
+def compile_flowgraphs(files: Sequence[Path], folder: Path) -> list[Path]:
+    """Compile with grcc. Each file must be named for its flowgraph's id."""
+    result = subprocess.run(
+        _command("grcc", "--output", folder, *files),
+        env=_environment(),
+        capture_output=True,
+        text=True,
+    )
+    programs = [folder / f"{file.stem}.py" for file in files]
+    if result.returncode or not all(program.exists() for program in programs):
+        raise RuntimeError(f"grcc failed:\n{result.stdout}{result.stderr}")
+    return programs
+
+
+def load_flowgraph(program: Path) -> Any:
+    """The top block class of a compiled flowgraph."""
+    spec = spec_from_file_location(program.stem, program)
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, program.stem)

@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_settings(tmp_path_factory):
+    """Keep GRC's, Qt's and Matplotlib's settings and caches out of the user's home."""
+    home = tmp_path_factory.mktemp("home")
+    os.environ.pop("GRC_BLOCKS_PATH", None)
+    for name in "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR":
+        os.environ[name] = str(home)
+    return home

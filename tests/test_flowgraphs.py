@@ -1,0 +1,251 @@
+"""Every example flowgraph opens in GRC and compiles, and all but the hardware ones run."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from gnuradio import gr
+from helpers import RECORDINGS, ROOT, needs_recordings, rotated
+from scipy import interpolate, signal
+
+from pucg.blocks.companion import compile_flowgraphs
+from pucg.constellations import power
+from pucg.signals import PAPER_SYSTEM, noise
+
+FLOWGRAPHS = sorted((ROOT / "apps").rglob("*.grc"))
+HERE = Path(__file__).parent
+
+
+def python_on_screen(*arguments, **environment):
+    """The JSON that a program prints last."""
+    command = ["xvfb-run", "-a", "-s", "-screen 0 1280x900x24", "timeout", "100", sys.executable]
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stdout + done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compiled")
+    return {program.stem: program for program in compile_flowgraphs(FLOWGRAPHS, folder)}
+
+
+def drive(program, script, **keywords):
+    return python_on_screen(HERE / "drive_flowgraph.py", program, json.dumps(keywords), script)
+
+
+def edited(name, folder, edit):
+    """Compile a copy of a flowgraph after `edit` has changed its blocks, given by name."""
+    flowgraph = yaml.safe_load((ROOT / "apps" / f"{name}.grc").read_text())
+    edit({block["name"]: block for block in flowgraph["blocks"]}, flowgraph)
+    (folder / f"{name}.grc").write_text(yaml.safe_dump(flowgraph))
+    return compile_flowgraphs([folder / f"{name}.grc"], folder)[0]
+
+
+def test_flowgraphs_open_in_grc_without_errors_or_overlaps(private_settings):
+    faults = python_on_screen(
+        HERE / "canvas.py", *FLOWGRAPHS, GRC_BLOCKS_PATH=str(ROOT / "grc"), HOME=str(private_settings)
+    )
+    assert faults == {str(path): [] for path in FLOWGRAPHS}
+
+
+def test_headless_demo_reaches_the_mmse_error_rate(compiled):
+    done = subprocess.run([sys.executable, compiled["equalizer_demo"]], capture_output=True, text=True, timeout=60)
+    assert done.stderr == ""  # which it is not on the NumPy path
+    assert 2.3e-3 < float(re.match(r"SER (\S+)", done.stdout)[1]) < 3.5e-3
+
+
+def test_qt_demo_follows_its_slider(compiled):
+    script = """
+top.start()
+top.set_snr_db(10)
+until(lambda: top.ser_sink.count() > 300_000 and "errors in" in top.ser_text_label)
+noisy = top.ser_sink.ser()
+top.set_snr_db(17)
+until(lambda: top.equalizer.evm() < 0.17)
+top.set_snr_db(17.5)
+until(lambda: top.ser_sink.count() > 100_000)
+result = noisy, top.ser_sink.errors()
+"""
+    noisy, errors_when_clean = drive(compiled["equalizer_demo_qt"], script)
+    assert 2e-3 < noisy < 3.5e-3 and errors_when_clean == 0
+
+
+def test_tap_count_follows_a_variable_with_the_taps_port_connected(tmp_path):
+    program = edited("equalizer_demo_qt", tmp_path, lambda blocks, _: blocks["num_taps"]["parameters"].update(value="21"))
+    script = """
+taps = tap(top.some_taps, vlen=21)
+top.start()
+until(lambda: len(taps()) > 21 * 20)
+top.set_num_taps(40)
+until(lambda: top.ser_sink.count() > 100_000)
+result = top.ser_sink.ser(), float(np.abs(taps()[-21:] - top.equalizer.taps()).max())
+"""
+    ser, difference = drive(program, script)
+    assert ser < 1e-3 and difference < 0.05
+
+
+def test_sliders_may_share_the_names_of_algorithm_fields(tmp_path):
+    def add_variables(blocks, flowgraph):
+        for name, value in ("forgetting", "0.99"), ("eta", "0.6"), ("step", "0.5"):
+            blocks["algorithm"]["parameters"][name] = name
+            flowgraph["blocks"].append(blocks["samp_rate"] | {"name": name, "parameters": {"value": value}})
+
+    script = "top.start(); top.set_forgetting(0.95); result = top.identifier.core.algorithm.forgetting"
+    assert drive(edited("system_identification", tmp_path, add_variables), script) == 0.95
+
+
+def test_system_identification_finds_the_taps(compiled):
+    script = """
+top.start()
+top.set_m(12)
+until(lambda: top.identifier.nitems_written(0) > 48000)
+result = top.identifier.taps().tolist(), top.identifier.core.algorithm.label
+"""
+    taps, label = drive(compiled["system_identification"], script)
+    np.testing.assert_allclose(taps, PAPER_SYSTEM, atol=0.02)
+    assert label == "MMax CG, M=12"
+
+
+def test_canceller_uncovers_the_tone(compiled):
+    script = """
+cleaned, wanted = tap(top.canceller, 1), tap(top.wanted)
+top.start()
+until(lambda: top.canceller.nitems_written(0) > 100_000)
+result = float(np.mean(np.abs(cleaned()[5000:50000] - wanted()[5000:50000]) ** 2))
+"""
+    assert drive(compiled["interference_canceller"], script) < 3e-4  # the interference is 1.06
+
+
+@needs_recordings
+def test_satellite_is_equalized_blindly(compiled):
+    script = """
+symbols = tap(top.meter, 1)
+top.start()
+until(lambda: top.equalizer.nitems_written(0) > 19000)
+result = top.meter.evm().tolist(), np.sign(symbols().real).tolist()
+"""
+    (before, after), signs = drive(compiled["satellite_bpsk"], script, path=str(RECORDINGS / "satellite_bpsk.wav"))
+    print(before, after, len(signs))
+    assert after < 0.15 and after < 0.8 * before
+    truth = np.fromfile(RECORDINGS / "satellite_bpsk.symbols.cf32", np.complex64).real[-2000:]
+    assert np.abs(np.correlate(signs, truth)).max() == len(truth)
+
+
+def through_rtl_sdr(x, ppm, rng):
+    """Tuned 200 kHz below a 433.92 MHz carrier, at 1 MS/s, with one crystal for both."""
+    fine = signal.resample_poly(x, 4, 1)
+    instants = np.arange(0, len(fine) - 1, 4 / (1 + 1e-6 * ppm))
+    x = interpolate.CubicSpline(np.arange(len(fine)), fine)(instants)
+    x = 0.4 * rotated(x, (200e3 - 433.92 * ppm) / 1e6) + noise(rng, len(x), 1e-3)
+    skew = np.radians(4)
+    x = x.real + 1.1j * (x.imag * np.cos(skew) + x.real * np.sin(skew)) + (0.1 - 0.06j)
+    codes = np.clip(np.round(x.view(float) * 127.5 + 127.5), 0, 255)
+    return ((codes - 127.5) / 127.5).view(complex).astype(np.complex64)
+
+
+@pytest.mark.parametrize("ppm", [30, -30])
+def test_transmitter_is_decoded_through_a_simulated_rtl_sdr(compiled, tmp_path, ppm):
+    def replace_radio(blocks, _):
+        blocks["radio"].update(id="blocks_null_sink", parameters={"type": "complex"})
+
+    script = f"""
+from gnuradio import blocks
+top.connect(top.pulses, blocks.head(8, 790_000), blocks.file_sink(8, {str(tmp_path / "sent")!r}))
+top.run()
+result = top.gain
+"""
+    assert drive(edited("burst_tx_usrp", tmp_path, replace_radio), script) == 0
+    sent = np.fromfile(tmp_path / "sent", np.complex64)[:790_000]
+    assert np.abs(sent).max() < 1 and power(sent) > 0
+    through_rtl_sdr(sent, ppm, np.random.default_rng(0)).tofile(tmp_path / "capture.cf32")
+    script = """
+top.start()
+until(lambda: top.ser_sink.count() >= 20 * 500)
+result = top.chain.receiver.count(), top.ser_sink.errors(), top.chain.receiver.last().frequency
+"""
+    count, errors, frequency = drive(compiled["burst_rx_file"], script, path=str(tmp_path / "capture.cf32"))
+    assert (count, errors) == (20, 0)
+    assert frequency * 250e3 == pytest.approx(-433.92 * ppm, abs=100)
+
+
+@pytest.mark.parametrize("name", ["burst_tx_usrp", "burst_rx_usrp", "burst_rx_rtlsdr"])
+def test_hardware_flowgraphs_agree_with_the_radio_blocks(compiled, name):
+    """They are only read here: starting one would search the network for devices."""
+    blocks = {b["name"]: b for b in yaml.safe_load((ROOT / "apps" / f"{name}.grc").read_text())["blocks"]}
+    radio = blocks["radio"]
+    definition = Path(gr.prefix(), "share/gnuradio/grc/blocks", f"{radio['id']}.block.yml")
+    fields = {field["id"]: field for field in yaml.safe_load(definition.read_text())["parameters"]}
+    for key, value in radio["parameters"].items():
+        if fields[key]["dtype"] == "enum":
+            assert value in map(str, fields[key]["options"])
+    source = compiled[name].read_text()
+    compile(source, name, "exec")
+    assert ("set_normalized_gain(gain, 0)" in source) == ("usrp" in name)
+    if "rx" in name:
+        replay = yaml.safe_load((ROOT / "apps/burst_rx_file.grc").read_text())["blocks"]
+        for block in replay:
+            if block["name"] in ("chain", "training", "payload", "samp_rate", "symbol_rate"):
+                assert blocks[block["name"]]["parameters"] == block["parameters"]
+
+
+LAB_1 = """
+top.start()
+until(lambda: top.ser_sink.count() > 300_000)
+result = top.ser_sink.ser(), top.mmse.ser
+"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [({}, 2.6e-3), ({"num_taps": 5, "delay": 4}, 0), ({"delay": 2}, 0), ({"delay": 0}, 0), ({"training_length": 60, "keep_adapting": 0}, 0)],
+)
+def test_lab_1(compiled, settings, expected):
+    print(settings, drive(compiled["lab1_equalization"], LAB_1, **settings))
+
+
+def test_lab_2(compiled):
+    script = """
+levels = tap(top.error_decibels, kind="f")
+top.start()
+def level(rule, m, pole):
+    top.set_rule(rule), top.set_m(m), top.set_pole(pole)
+    start = len(levels()) + 200
+    until(lambda: len(levels()) > start + 200)
+    return float(np.median(levels()[start:])), top.cost
+result = [level(*row) for row in [("mmax", 16, 0), ("mmax", 8, 0), ("mmax", 4, 0), ("periodic", 8, 0), ("sequential", 8, 0), ("stochastic", 8, 0), ("mmax", 8, 0.8), ("sequential", 8, 0.8), ("sequential", 4, 0)]]
+"""
+    print(drive(compiled["lab2_identification"], script))
+
+
+def test_lab_3(compiled):
+    script = """
+curves = tap(top.mmax_decibels, kind="f"), tap(top.mine_decibels, kind="f")
+top.start()
+until(lambda: min(len(curve()) for curve in curves) >= 800)
+result = [float(np.median(curve()[:800].reshape(8, 100)[:, 70:98])) for curve in curves], top.mine.filter.kernel
+"""
+    print(drive(compiled["lab3_selection_rule"], script))
+
+
+def test_lab_4(compiled):
+    script = """
+top.start()
+def measure(**sliders):
+    for name, value in sliders.items():
+        getattr(top, f"set_{name}")(value)
+    receiver = top.chain.receiver
+    for _ in range(2):
+        top.ser_sink.reset()
+        bursts, start = receiver.count(), receiver.nitems_read(0)
+        until(lambda: receiver.nitems_read(0) > start + 400_000)
+    return receiver.count() - bursts, top.ser_sink.ser(), receiver.last().evm, receiver.last().frequency * 250e3
+result = [measure(), measure(gain_db=-40), measure(ppm=40), measure(ppm=70), measure(ppm=10, gain_db=0, snr_db=10), measure(snr_db=20)]
+"""
+    print(drive(compiled["lab4_burst_link"], script))
