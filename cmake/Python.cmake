@@ -29,7 +29,7 @@ else()
   message(STATUS "Python package: ${python_dir}, for ${Python_EXECUTABLE}")
 endif()
 
-install(DIRECTORY python/ DESTINATION ${python_dir} FILES_MATCHING PATTERN *.py PATTERN py.typed
+install(DIRECTORY python/ DESTINATION ${python_dir} FILES_MATCHING PATTERN *.py PATTERN *.c PATTERN py.typed
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY grc apps DESTINATION ${python_dir}/pucg FILES_MATCHING PATTERN *.yml
         PATTERN *.grc PATTERN *.md PATTERN __pycache__ EXCLUDE)

@@ -1,6 +1,9 @@
 import os
 
 import pytest
+from helpers import FLOWGRAPHS
+
+from pucg.blocks.companion import compile_flowgraphs
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -11,3 +14,9 @@ def private_settings(tmp_path_factory):
     for name in "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR":
         os.environ[name] = str(home)
     return home
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compiled")
+    return {program.stem: program for program in compile_flowgraphs(FLOWGRAPHS, folder)}

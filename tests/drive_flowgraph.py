@@ -20,7 +20,7 @@ program, keywords, script = Path(sys.argv[1]), json.loads(sys.argv[2]), sys.argv
 sys.path.insert(0, str(program.parent))
 application = Qt.QApplication([])
 top = load_flowgraph(program)(**keywords)
-top.resize(1100, 760)
+top.resize(1100, 860)
 top.show()
 
 

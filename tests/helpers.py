@@ -10,6 +10,7 @@ from pucg.constellations import nearest, power
 from pucg.signals import PAPER_SYSTEM, decibels, fir, noise
 
 ROOT = Path(__file__).resolve().parents[1]
+FLOWGRAPHS = sorted((ROOT / "apps").rglob("*.grc"))
 RECORDINGS = ROOT.parent / "shared" / "recordings"
 QPSK, QAM16 = pucg.psk(4), pucg.qam(16)
 COMPLEX_CHANNEL = (0.3 - 0.2j, 1.0, 0.4j, -0.2 + 0.1j)

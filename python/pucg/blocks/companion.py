@@ -13,23 +13,23 @@ from gnuradio import gr
 from pucg.resources import BLOCK_DEFINITIONS
 
 
+def grc_finds_blocks() -> bool:
+    """Whether GRC, started on its own, would find our block definitions."""
+    from gnuradio.grc.core.Config import Config  # slow to import
+
+    folders = Config(version=gr.version(), prefs=gr.prefs()).block_paths
+    return any(Path(folder, "pucg_equalizer_cc.block.yml").exists() for folder in folders)
+
+
 def _environment() -> dict[str, str]:
-    folders = [os.environ.get("GRC_BLOCKS_PATH", ""), str(BLOCK_DEFINITIONS)]
-    if any(Path(folder, "pucg_equalizer_cc.block.yml").exists() for folder in block_folders()):
-        folders.pop()
-    return os.environ | {"GRC_BLOCKS_PATH": os.pathsep.join(filter(None, folders))}
+    ours = "" if grc_finds_blocks() else str(BLOCK_DEFINITIONS)
+    folders = filter(None, [os.environ.get("GRC_BLOCKS_PATH"), ours])
+    return os.environ | {"GRC_BLOCKS_PATH": os.pathsep.join(folders)}
 
 
 def _command(program: str, *arguments: str | Path) -> list[str | Path]:
     # The launchers name the system's Python, which cannot see a virtual environment.
     return [sys.executable, Path(gr.prefix(), "bin", program), *arguments]
-
-
-def block_folders() -> list[str]:
-    """Where GRC looks for blocks when it is started on its own."""
-    from gnuradio.grc.core.Config import Config  # slow to import
-
-    return list(Config(version=gr.version(), prefs=gr.prefs()).block_paths)
 
 
 def open_companion(files: Sequence[Path]) -> int:

@@ -1,0 +1,53 @@
+"""The `pucg` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from pucg.version import __version__
+
+COMMANDS = {
+    "demo": "run the paper's equalizer in a flowgraph",
+    "equalize": "equalize a recording",
+    "identify": "find the filter that turns one recording into another",
+    "sweep": "learning curves or SER against SNR for your own channel",
+    "reproduce": "reproduce the paper's figures and table",
+    "bench": "time these blocks against GNU Radio's equalizers",
+    "soak": "run a filter through every hazard for a long time",
+    "grc": "open GNU Radio Companion with these blocks",
+    "examples": "copy the example flowgraphs and labs to a folder",
+    "doctor": "check the installation",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="pucg", description="Adaptive filters for GNU Radio.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    # Ending by an exception lets staged files be removed.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        for name, summary in COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            # Only the chosen command is imported: the others may need what is not installed.
+            if name in argv[:1]:
+                module = import_module(f"pucg.cli.{name}")
+                module.add_arguments(command)
+        arguments = parser.parse_args(argv)
+        return module.run(arguments) or 0
+    except KeyboardInterrupt:
+        print("pucg: interrupted", file=sys.stderr)
+        return 130
+    except ModuleNotFoundError as error:
+        message = f"this command needs the Python package {error.name}; see `pucg doctor`"
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (ValueError, TypeError, RuntimeError) as error:
+        message = str(error)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    print(f"pucg: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,87 @@
+"""Results are written beside their final place and moved there only when all are complete."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from pucg.files.sources import format_of
+
+
+class Outputs(ExitStack):
+    """A context in which `stage` gives the path to write each result to."""
+
+    def __init__(self, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+        super().__init__()
+        self._overwrite = overwrite
+        self._inputs = [path for path in inputs if path.exists()]
+        self._folders: dict[Path, Path] = {}
+        self._staged: dict[Path, Path] = {}
+
+    def stage(self, path: Path, suffixes: Iterable[str] = ()) -> Path:
+        if suffixes and path.suffix.lower() not in suffixes:
+            raise ValueError(f"{path}: the name must end in {' or '.join(suffixes)}")
+        final = path.resolve()
+        if final in self._staged:
+            raise ValueError(f"{path} is named for two results")
+        if final.exists():
+            if any(final.samefile(source) for source in self._inputs):
+                raise ValueError(f"{path} is an input; choose another name")
+            if not final.is_file():
+                raise ValueError(f"{path} is not a regular file")
+            if not self._overwrite:
+                raise ValueError(f"{path} exists; choose another name or give --force")
+        if not final.parent.is_dir():
+            raise ValueError(f"{path}: there is no folder {path.parent}")
+        if final.parent not in self._folders:
+            folder = self.enter_context(TemporaryDirectory(prefix=".pucg-", dir=final.parent))
+            self._folders[final.parent] = Path(folder)
+        self._staged[final] = self._folders[final.parent] / final.name
+        return self._staged[final]
+
+    def commit(self) -> None:
+        for final, staged in self._staged.items():
+            os.replace(staged, final)
+
+
+@contextmanager
+def signal_writer(
+    outputs: Outputs, path: Path | None, count: int, dtype: np.dtype, rate: float | None
+) -> Iterator[Callable[[np.ndarray], object]]:
+    """Give a function that appends samples; `count` of them must come."""
+    if path is None:
+        yield lambda samples: None
+        return
+    name, raw = format_of(path), "cf32" if dtype.kind == "c" else "f32"
+    if name not in (raw, "npy", "sigmf") or path.suffix == ".sigmf":
+        raise ValueError(f"{path}: the name must end in .{raw}, .npy or .sigmf-meta")
+    metadata = outputs.stage(path.with_suffix(".sigmf-meta")) if name == "sigmf" else None
+    data = outputs.stage(path.with_suffix(".sigmf-data") if metadata else path)
+    with data.open("wb") as file:
+        if name == "npy":
+            header = {"descr": dtype.str, "fortran_order": False, "shape": (count,)}
+            np.lib.format.write_array_header_1_0(file, header)
+        yield lambda samples: file.write(samples.tobytes())
+    if metadata:
+        import sigmf
+
+        fields = {sigmf.DATATYPE_KEY: "cf32_le" if dtype.kind == "c" else "rf32_le"}
+        recording = sigmf.SigMFFile(
+            data_file=data, global_info=fields | ({sigmf.SAMPLE_RATE_KEY: rate} if rate else {})
+        )
+        recording.add_capture(0)
+        recording.tofile(metadata)
+
+
+def write_taps(path: Path, taps: np.ndarray) -> None:
+    """.npy, or CSV with one tap a line."""
+    if path.suffix.lower() == ".npy":
+        with path.open("wb") as file:
+            np.save(file, taps)
+    elif taps.dtype.kind == "c":
+        np.savetxt(path, np.c_[taps.real, taps.imag], "%.9g", ",", header="I,Q", comments="")
+    else:
+        np.savetxt(path, taps, "%.9g")
