@@ -59,7 +59,7 @@ public:
         const int steps = std::min(block.count, selector_.period());
         // One round is enough unless the solution has just moved far. While the data are few,
         // stopping early keeps the taps from fitting noise.
-        const int rounds = steps == selector_.period() && age_ > 4 * size_ ? 8 : 1;
+        const int rounds = steps == selector_.period() && age_ > 2 * size_ ? 8 : 1;
         for (int round = 0; round < rounds; ++round) {
             Real gain = 0;
             for (int k = 0; k < steps; ++k)

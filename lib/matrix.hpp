@@ -6,9 +6,10 @@
 namespace pucg {
 namespace {
 
-// The taps that a selection rule chose are the first `count` of `order`; the rest follow.
+// The indices of the `count` taps that a selection rule chose, and of the others.
 struct Choice {
-    const int* order;
+    const int* chosen;
+    const int* others;
     int count;
 };
 
@@ -62,7 +63,7 @@ public:
         for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
             constexpr int width = strip;
             typename S::Sum sums[width];
-            accumulate(sums, first, x, choice.order, choice.order + choice.count);
+            accumulate(sums, first, x, choice.chosen, choice.chosen + choice.count);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 product.store((first + v) * lanes, sums[v].plain());
@@ -107,7 +108,7 @@ public:
             for (int v = 0; v < width; ++v)
                 left[v] = u.load((first + v) * lanes).conj().scaled(weight);
             for (int k = 0; k < choice.count; ++k) {
-                const int j = choice.order[k];
+                const int j = choice.chosen[k];
                 const Column target = column(j, first);
                 const Scalar right = u[j], factor = x[j];
                 PUCG_UNROLL
@@ -118,7 +119,7 @@ public:
                     sums[v].add(updated, factor);
                 }
             }
-            accumulate(sums, first, x, choice.order + choice.count, choice.order + size_);
+            accumulate(sums, first, x, choice.others, choice.others + size_ - choice.count);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 product.store((first + v) * lanes, sums[v].plain());

@@ -15,7 +15,7 @@ class Selector {
 
 public:
     explicit Selector(int taps)
-        : taps_(taps), cycle_(2 * taps), sorted_(taps + 1), powers_(S::padded(taps)),
+        : taps_(taps), cycle_(2 * taps), sorted_(taps + lanes), others_(taps + lanes), powers_(S::padded(taps)),
           ranks_(S::padded(taps)), rank_(ranks_.data()) {
         for (int i = 0; i < 2 * taps; ++i)
             cycle_[i] = i % taps;
@@ -27,7 +27,7 @@ public:
         seed_ = settings.seed;
         period_ = (taps_ + m_ - 1) / m_;
         windows_ = taps_ / std::gcd(taps_, m_);
-        choice_ = {cycle_.data(), rule_ == Rule::periodic ? taps_ : m_};
+        choice_ = {cycle_.data(), cycle_.data() + m_, rule_ == Rule::periodic ? taps_ : m_};
         ranked_at_ = -2;
     }
     void restart() {
@@ -61,7 +61,7 @@ public:
         if (block.clock == ranked_at_ + 1) {
             for (int late = line.stride - 1; late >= 0; --late)
                 slide_ranks(line.powers() + late);
-            list_by_rank();
+            list_choice();
         } else {
             std::copy_n(line.powers(), taps_, powers_.data());
             rank_powers([](int* begin, int*, int* end, auto larger) {
@@ -89,7 +89,7 @@ private:
 
     void take_window(std::uint64_t number) {
         const int start = static_cast<int>(number % windows_) * m_ % taps_;
-        choice_.order = cycle_.data() + start;
+        choice_ = {cycle_.data() + start, cycle_.data() + start + m_, m_};
         for (int i = 0; i < taps_; i += lanes) {
             const Vector offset = S::ramp() + Real(i - start);
             S::store(rank_ + i, offset < 0 ? offset + Real(taps_) : offset);
@@ -118,21 +118,15 @@ private:
         });
         for (int k = 0; k < taps_; ++k)
             rank_[order[k]] = Real(k);
-        choice_.order = order;
+        list_choice();
     }
 
-    PUCG_INLINE void list_by_rank() {
-        int* const order = sorted_.data();
-        for (int i = 0, taps = taps_; i < taps; i += lanes) {
-            // Lanes past the last tap write to a spare place at the end.
-            const Vector rank = S::first(taps - i) ? S::load(rank_ + i) : S::splat(Real(taps));
-            typename S::Mask places = __builtin_convertvector(rank, typename S::Mask);
-            // Through memory: extracting lanes one by one would occupy the vector units.
-            asm("" : "+m"(places));
-            PUCG_UNROLL
-            for (int k = 0; k < lanes; ++k)
-                order[places[k]] = i + k;
-        }
+    // In rising order, so that passes over a matrix stay easy to prefetch.
+    PUCG_INLINE void list_choice() {
+        int *chosen = sorted_.data(), *others = others_.data();
+        choice_ = {chosen, others, m_};
+        for (int i = 0, taps = taps_; i < taps; i += lanes)
+            S::split(i, std::min(lanes, taps - i), S::load(rank_ + i), Real(m_), chosen, others);
     }
 
     // One sample enters and one leaves: two comparisons a tap, with no branch, mend every rank.
@@ -155,7 +149,7 @@ private:
     Rule rule_ = Rule::full;
     std::uint64_t seed_ = 0, step_ = 0;
     std::int64_t ranked_at_ = -2;
-    Buffer<int> cycle_, sorted_;
+    Buffer<int> cycle_, sorted_, others_;
     Buffer<Real> powers_, ranks_;
     Real* rank_; // each tap's place in the order
     Choice choice_{};

@@ -9,6 +9,10 @@
 #include <type_traits>
 #include <utility>
 
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
+
 #define PUCG_INLINE inline __attribute__((always_inline))
 #define PUCG_LAMBDA __attribute__((always_inline))
 #define PUCG_UNROLL _Pragma("GCC unroll 16")
@@ -160,6 +164,29 @@ struct Simd {
     static PUCG_INLINE Part round(Part value) {
         constexpr Real shift = Real(1.5) / std::numeric_limits<Real>::epsilon();
         return (value + shift) - shift;
+    }
+
+    // Appends the numbers start + k, for k below count, to `below` if lane k is below the limit and
+    // otherwise to `above`. May write up to a vector past the end of each list.
+    static PUCG_INLINE void split(int start, int count, Vector values, Real limit, int*& below, int*& above) {
+#ifdef __AVX512F__
+        if constexpr (lanes == 16) {
+            const unsigned used = (1u << count) - 1;
+            const unsigned low = _mm512_cmplt_ps_mask(values, splat(limit)) & used;
+            const __m512i numbers = __m512i(__builtin_convertvector(ramp(), Mask) + start);
+            _mm512_storeu_si512(below, _mm512_maskz_compress_epi32(low, numbers));
+            _mm512_storeu_si512(above, _mm512_maskz_compress_epi32(~low, numbers));
+            below += __builtin_popcount(low);
+            above += count - __builtin_popcount(low);
+            return;
+        }
+#endif
+        for (int k = 0; k < count; ++k) {
+            const bool low = values[k] < limit;
+            *below = *above = start + k;
+            below += low;
+            above += !low;
+        }
     }
 
     static PUCG_INLINE Scalar from_sample(Sample value) {

@@ -70,11 +70,13 @@ def equalizer_picture(
     taps: np.ndarray,
     rate: float | None = None,
 ) -> Any:
-    picture, axes = figure(2, 3, 4)
-    draw_constellation(axes[0], received, "Received")
-    draw_constellation(axes[1], equalized, "Equalized")
-    axes[2].remove()
-    curve.draw(axes[3], "Symbol", symbol_power)
-    draw_taps(axes[4], taps)
-    draw_response(axes[5], taps, rate)
+    picture = Figure((12, 7.6), dpi=100, constrained_layout=True)
+    axes = picture.subplot_mosaic("aaabbb;ccddee")
+    for panel in axes.values():
+        panel.grid(alpha=0.3)
+    draw_constellation(axes["a"], received, "Received")
+    draw_constellation(axes["b"], equalized, "Equalized")
+    curve.draw(axes["c"], "Symbol", symbol_power)
+    draw_taps(axes["d"], taps)
+    draw_response(axes["e"], taps, rate)
     return picture

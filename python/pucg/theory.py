@@ -1,5 +1,6 @@
 """What the filters should reach: the paper's analysis (eq. 26-44) and the MMSE equalizer."""
 
+from collections.abc import Iterator, Sequence
 from math import log2
 from typing import Any, NamedTuple
 
@@ -21,21 +22,23 @@ def regressors(x: np.ndarray, num_taps: int) -> np.ndarray:
     return sliding_window_view(padded, num_taps)[:, ::-1]
 
 
-def _thinned(
-    x: np.ndarray, num_taps: int, selection: Selection | None, forgetting: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """u, û and each sample's weight λ^(n-i), where skipped samples neither count nor age."""
+def _weighted(
+    x: np.ndarray, num_taps: int, selection: Selection | None, forgetting: float, ends: Sequence[int]
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For the data before each end: the sample numbers, u, and the columns λ^(n-i) conj(û).
+
+    Skipped samples neither count nor age; those whose weight is below rounding are left out.
+    """
     CG(selection, forgetting, eta=forgetting).check(num_taps)
     u = regressors(x, num_taps)
-    thinned, weights, weight = np.zeros_like(u), np.zeros(len(u)), 1.0
-    for step in reversed(range(len(u))):
-        mask = selection_mask(selection, u[step], step)
-        if mask is not None:
-            thinned[step], weights[step] = u[step] * mask, weight
-            weight *= forgetting
-        if weight < 1e-18:
-            break
-    return u, thinned, weights
+    masks = [selection_mask(selection, row, step) for step, row in enumerate(u)]
+    used = np.flatnonzero([mask is not None for mask in masks])
+    thinned = u[used].conj() * np.array([masks[step] for step in used])
+    weights = forgetting ** np.arange(len(used))
+    weights = weights[weights > 1e-18]
+    for stop in np.searchsorted(used, ends):
+        start = max(0, stop - len(weights))
+        yield used[start:stop], u[used[start:stop]], thinned[start:stop].T * weights[: stop - start][::-1]
 
 
 def cross_correlation(
@@ -44,9 +47,8 @@ def cross_correlation(
     """R̃ = Σ λ^(n-i) conj(û) uᵀ and b̂ = Σ λ^(n-i) conj(û) d, at the end of the data."""
     x, d = np.asarray(x), np.asarray(d)
     same_length(x=x, d=d)
-    u, thinned, weights = _thinned(x, num_taps, selection, forgetting)
-    weighted = thinned.conj().T * weights
-    return weighted @ u, weighted @ d
+    ((samples, u, weighted),) = _weighted(x, num_taps, selection, forgetting, [len(x)])
+    return weighted @ u, weighted @ d[samples]
 
 
 def mean_taps(
@@ -65,14 +67,19 @@ def largest_stable_step(correlation: ArrayLike, beta: float) -> float:
 
 def run_mse(
     x: ArrayLike, num_taps: int, selection: Selection | None, forgetting: float, noise_variance: float
-) -> float:
-    """Eq. 44 on one run's own matrices. Take the median over runs: a few are near singular."""
+) -> np.ndarray:
+    """Eq. 44 on one run's own matrices, at up to 100 instants after its first quarter.
+
+    Take the median, over instants and runs: now and then R̃ is near singular.
+    """
     x = np.asarray(x)
-    u, thinned, weights = _thinned(x, num_taps, selection, forgetting)
-    weighted = thinned.conj().T * weights
+    ends = range(len(x), len(x) // 4, -(len(x) // 133 + 1))
     # tr(R̃⁻¹ R̂₂ R̃⁻ᴴ), with R̂₂ = weighted · weightedᴴ
-    spread = np.linalg.norm(np.linalg.solve(weighted @ u, weighted)) ** 2
-    return float(noise_variance * (1 + power(x) * spread))
+    spreads = [
+        np.linalg.norm(np.linalg.inv(weighted @ u) @ weighted) ** 2
+        for _, u, weighted in _weighted(x, num_taps, selection, forgetting, ends)
+    ]
+    return noise_variance * (1 + power(x) * np.array(spreads))
 
 
 def expected_mse(

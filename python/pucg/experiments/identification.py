@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from pucg import theory
-from pucg.algorithms import Algorithm
+from pucg.algorithms import Algorithm, LeastSquares
 from pucg.checks import whole_number
 from pucg.experiments.runs import reseeded, run_all
 from pucg.filter import AdaptiveFilter
@@ -54,13 +54,15 @@ class Identification:
                 mse, taps = mse + squared / self.runs, taps + final / self.runs
         return Learning(mse, taps)
 
-    def predict(
-        self, selection: Selection | None, forgetting: float, executor: Executor | None = None
-    ) -> tuple[float, np.ndarray]:
-        """The median over runs of eq. 44, and the mean over runs of eq. 36."""
-        tasks = [(selection, forgetting, run) for run in range(self.runs)]
-        errors, taps = zip(*run_all(self._predict_once, tasks, executor, "theory"), strict=True)
-        return float(np.median(errors)), np.mean(taps, axis=0)
+    def predicted_mse(self, algorithm: LeastSquares, executor: Executor | None = None) -> float:
+        """The median over runs of eq. 44."""
+        tasks = [(algorithm, run) for run in range(self.runs)]
+        return float(np.median(list(run_all(self._run_mse, tasks, executor, "eq. 44"))))
+
+    def predicted_taps(self, algorithm: LeastSquares, executor: Executor | None = None) -> np.ndarray:
+        """The mean over runs of eq. 36."""
+        tasks = [(algorithm, run) for run in range(self.runs)]
+        return np.mean(list(run_all(self._run_taps, tasks, executor, "eq. 36")), axis=0)
 
     def _learn_once(self, algorithm: Algorithm, run: int) -> tuple[np.ndarray, np.ndarray]:
         x, d = self.signals(run)
@@ -68,12 +70,12 @@ class Identification:
         with np.errstate(all="ignore"):
             return np.abs(model.process(x, d)[1]) ** 2, model.taps
 
-    def _predict_once(
-        self, selection: Selection | None, forgetting: float, run: int
-    ) -> tuple[float, np.ndarray]:
-        (x, d), size = self.signals(run), len(self.system)
-        selection = reseeded(Algorithm(selection), run).selection
-        return (
-            theory.run_mse(x, size, selection, forgetting, self.noise_variance),
-            theory.mean_taps(x, d, size, selection, forgetting),
-        )
+    def _model(self, algorithm: LeastSquares, run: int) -> tuple[int, Selection | None, float]:
+        size = len(self.system)
+        return size, reseeded(algorithm, run).selection, algorithm.forgetting_for(size)
+
+    def _run_mse(self, algorithm: LeastSquares, run: int) -> np.ndarray:
+        return theory.run_mse(self.signals(run)[0], *self._model(algorithm, run), self.noise_variance)
+
+    def _run_taps(self, algorithm: LeastSquares, run: int) -> np.ndarray:
+        return theory.mean_taps(*self.signals(run), *self._model(algorithm, run))

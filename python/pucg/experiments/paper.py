@@ -82,7 +82,7 @@ def reproduce(quick: bool = False, seed: int = 0, executor: Executor | None = No
             rule,
             paper,
             steady_db(white.learn(CG(rule, FORGETTING), executor).mse),
-            decibels(white.predict(rule, FORGETTING, executor)[0]),
+            decibels(white.predicted_mse(CG(rule, FORGETTING), executor)) if paper else np.nan,
             decibels(expected_mse(len(white.system), rule, FORGETTING, white.noise_variance)),
         )
         for rule, paper in TABLE_1.items()
@@ -90,7 +90,7 @@ def reproduce(quick: bool = False, seed: int = 0, executor: Executor | None = No
     taps = {
         "true": np.array(white.system),
         "simulated": white.learn(CG(MMax(8), FORGETTING), executor).taps,
-        "theory": white.predict(MMax(8), FORGETTING, executor)[1],
+        "theory": white.predicted_taps(CG(MMax(8), FORGETTING), executor),
     }
     snrs = [5, 7, 9, 11, 13] if quick else [*range(5, 15), 14.5, 15]
     ser = {
@@ -108,7 +108,7 @@ def reproduce(quick: bool = False, seed: int = 0, executor: Executor | None = No
         curves(correlated, by_rule),
         curves(white, by_rule),
         taps,
-        curves(correlated, _six_algorithms(8, FORGETTING)),
+        curves(white, _six_algorithms(8, FORGETTING)),
         ser,
         table,
         curves(correlated, beside_exact(8, FORGETTING)),

@@ -19,10 +19,10 @@ _CHOICES = """\
   still recovering at sample 1200, where the plots end. Times are samples to come within 3 dB of it.
 - The windows of the sequential and stochastic rules wrap round, so that each holds M taps. Eq. 22
   leaves a short last window when M does not divide N, and that misses Table 1 at M=12.
-- "Theory" is the median over runs of eq. 44 on each run's own matrices; near-singular runs ruin
-  the mean. "Closed form" is eq. 44 on expected matrices, and is too hopeful for the window rules.
+- "Theory" is the median, over runs and instants, of eq. 44 on each run's own matrices; near-singular
+  ones ruin the mean. "Closed form" is eq. 44 on expected matrices, and is too hopeful for the window rules.
 - The paper does not write out partial RLS and EDS. Here RLS has û on both sides of its update, and
-  EDS makes one Gauss-Seidel sweep a sample. Figure 5 uses the correlated input.
+  EDS makes one Gauss-Seidel sweep a sample. Figure 5 uses the white input.
 - For Figure 6 the paper gives only the channel, N, M and the runs. Here SNR is taken at the
   equalizer's input, the delay is 15, 500 training symbols are followed by decisions, and λ=0.999.
 - The guard and the carrier loop are off."""
@@ -108,7 +108,7 @@ def write_report(result: Reproduction, folder: Path) -> None:
     for number, curves, title in [
         (2, result.correlated, "partial-update CG, correlated input"),
         (3, result.white, "partial-update CG, white input"),
-        (5, result.methods, "CG, RLS and EDS, correlated input"),
+        (5, result.methods, "CG, RLS and EDS, white input"),
     ]:
         plotted = {label: mse[:PLOTTED] for label, mse in curves.items()}
         save_learning(folder / f"figure{number}", plotted, f"Figure {number}: {title}")

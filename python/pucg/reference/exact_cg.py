@@ -47,7 +47,7 @@ class ExactCGLearner(Learner):
         worthwhile = np.vdot(block.errors, block.errors).real / 8
         # One round is enough unless the solution has just moved far. While the data are few,
         # stopping early keeps the taps from fitting noise.
-        for _ in range(8 if count >= period and self.age > 4 * self.size else 1):
+        for _ in range(8 if count >= period and self.age > 2 * self.size else 1):
             if not sum(self._step(w) for _ in range(min(count, period))) > worthwhile:
                 break
 

@@ -1,0 +1,101 @@
+"""pucg bench"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from pucg.backend import kernel
+from pucg.checks import whole_number
+from pucg.cli.common import add_force
+from pucg.experiments import benchmark, liquid
+from pucg.experiments.benchmark import LIQUID, STOCK, Measurement
+from pucg.files.outputs import Outputs
+from pucg.plots import PICTURE_SUFFIXES, figure
+
+OURS = ("exactcg", "exactcg:mmax=4", "cg", "cg:mmax=15", "rls", "eds", "nlms")
+PARTS = ("equalizers", "taps", "m", "filters")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS, help="parts to run (all)")
+    parser.add_argument("--seconds", type=float, default=0.4, help="length of each run (0.4)")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each contender (5)")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help=".png, .svg or .pdf")
+    add_force(parser)
+
+
+def _print_table(title: str, results: dict[str, Measurement], peers: tuple[str, ...]) -> None:
+    peer = max(peers, key=lambda name: results[name].rate)
+    print(f"\n{title:<24}{'M symbols/s':>12}{f'× {peer}':>15}{'MSE, dB':>10}")
+    for name, (rate, mse_db) in results.items():
+        print(f"{name:<24}{rate / 1e6:>12.3f}{rate / results[peer].rate:>15.2f}{mse_db:>10.1f}", flush=True)
+
+
+def _equalizers(seconds: float, rounds: int, panel: Any) -> None:
+    results = benchmark.compare(30, [*STOCK, *OURS, *(LIQUID if liquid.library() else ())], seconds, rounds)
+    _print_table("30 taps", results, STOCK)
+    print("liquid-dsp runs with no flowgraph." if liquid.library() else "liquid-dsp is not installed.")
+    if panel is not None:
+        for name in "exactcg", "cg:mmax=15", "rls", "stock NLMS":
+            spent, levels = benchmark.error_against_time(name, results[name].rate, 4 * rounds)
+            panel.semilogx(1e6 * spent, levels, ".-", label=name)
+        panel.set(title="Training 30 taps", xlabel="Time spent, µs", ylabel="MSE, dB")
+        panel.legend()
+
+
+def _taps(seconds: float, rounds: int, panel: Any) -> None:
+    sizes, rates = [8, 16, 32, 64, 128, 256, 512, 1024], {}
+    for size in sizes:
+        # Training the O(N²) algorithms at the largest sizes would take minutes.
+        squares = ["cg", f"cg:mmax={size // 2}"] if size <= 256 else []
+        results = benchmark.compare(size, ["stock NLMS", "exactcg", *squares], seconds, min(rounds, 3))
+        _print_table(f"{size} taps", results, ("stock NLMS",))
+        for name, result in results.items():
+            rates.setdefault("cg, MMax with M = N/2" if "=" in name else name, []).append(result.rate / 1e6)
+    if panel is not None:
+        for name, values in rates.items():
+            panel.loglog(sizes[: len(values)], values, ".-", label=name)
+        panel.set(title="Rate against length", xlabel="Taps", ylabel="Million symbols a second")
+        panel.legend()
+
+
+def _m(seconds: float, rounds: int, panel: Any) -> None:
+    ms = [16, 32, 64, 96]
+    results = benchmark.compare(128, ["cg", *(f"cg:mmax={m}" for m in ms)], seconds, rounds)
+    _print_table("128 taps", results, ("cg",))
+    if panel is not None:
+        full, *partial = (result.rate for result in results.values())
+        panel.plot([*ms, 128], [rate / full for rate in (*partial, full)], ".-")
+        panel.set(title="MMax CG, 128 taps", xlabel="M", ylabel="Rate against full CG")
+
+
+def _filters(seconds: float, rounds: int) -> None:
+    rates = benchmark.filter_rates(seconds, rounds)
+    print(f"\n{'Adaptive filter':<34}{'M samples/s':>12}")
+    for name, rate in rates.items():
+        print(f"{name:<34}{rate / 1e6:>12.2f}")
+    short, long = rates["64 complex taps"], rates["640 complex taps"]
+    print(f"640 taps take {short / long:.1f} times as long as 64.")
+    print(f"512 real taps run at {rates['512 real taps'] / 48000:.0f} times real time for 48 kHz.")
+    print(f"Two filters get through {rates['640 complex taps, two filters'] / long:.2f} times as much as one.")
+
+
+def run(arguments: Namespace) -> None:
+    rounds, seconds = whole_number("--rounds", arguments.rounds, 1), arguments.seconds
+    if not 0 < seconds <= 60:
+        raise ValueError(f"--seconds must be above 0 and at most 60, not {seconds}")
+    sections = {"equalizers": _equalizers, "taps": _taps, "m": _m}
+    chosen = [section for name, section in sections.items() if name in arguments.only]
+    if arguments.plot and not chosen:
+        raise ValueError("--plot needs one of the parts equalizers, taps and m")
+    with Outputs(arguments.force) as outputs:
+        staged = arguments.plot and outputs.stage(arguments.plot, PICTURE_SUFFIXES)
+        picture, panels = figure(1, len(chosen)) if staged else (None, [None] * len(chosen))
+        print(f"Kernel: {kernel()}. QPSK through the paper's channel at 20 dB.")
+        for section, panel in zip(chosen, panels, strict=True):
+            section(seconds, rounds, panel)
+        if "filters" in arguments.only:
+            _filters(seconds, rounds)
+        if picture:
+            picture.savefig(staged)
+        outputs.commit()
