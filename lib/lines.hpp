@@ -32,7 +32,7 @@ public:
     void clear() {
         samples_.clear();
         powers_.clear();
-        newest_ = size_ - kept_;
+        newest_ = staged_to_ = size_ - kept_;
     }
     // The regressor of the output `age` outputs before the current one.
     PUCG_INLINE View<Sample> slice(int age = 0) const { return samples_ + position(age); }
@@ -65,6 +65,7 @@ public:
         constexpr Real largest_power = std::numeric_limits<Real>::max() / Real(1e8);
         make_room(outputs);
         const int count = outputs * stride;
+        staged_to_ = newest_ - count;
         for (int i = 0; i < count; i += lanes) {
             const Pack read = S::read(input + i, std::min(lanes, count - i));
             const Pack value{reversed(read.re), reversed(read.im)};
@@ -75,6 +76,7 @@ public:
             S::store(&powers_[at], usable ? power : S::splat(S::infinity));
         }
     }
+    PUCG_INLINE bool has_staged() const { return newest_ > staged_to_; }
     PUCG_INLINE void advance(int outputs) { newest_ -= outputs * stride; }
     PUCG_INLINE void push(Scalar value) { samples_.set(--newest_, value); }
     void scale(Real factor) { samples_.assign(samples_, factor, size_); }
@@ -113,7 +115,7 @@ private:
         return S::template pick<lanes - 1, -1>(value, value);
     }
 
-    int kept_, margin_, size_, newest_ = 0;
+    int kept_, margin_, size_, newest_ = 0, staged_to_ = 0;
     Array<Sample> samples_;
     Buffer<Real> powers_;
 };

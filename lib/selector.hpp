@@ -15,7 +15,7 @@ class Selector {
 
 public:
     explicit Selector(int taps)
-        : taps_(taps), cycle_(2 * taps), sorted_(taps + lanes), others_(taps + lanes), powers_(S::padded(taps)),
+        : taps_(taps), cycle_(2 * taps), sorted_(taps), lists_(4 * (taps + lanes)), powers_(S::padded(taps)),
           ranks_(S::padded(taps)), rank_(ranks_.data()) {
         for (int i = 0; i < 2 * taps; ++i)
             cycle_[i] = i % taps;
@@ -59,17 +59,24 @@ public:
             return choose(block.u);
         const Line<Sample>& line = block.lines.forward;
         if (block.clock == ranked_at_ + 1) {
-            for (int late = line.stride - 1; late >= 0; --late)
-                slide_ranks(line.powers() + late);
-            list_choice();
-        } else {
+            slide(line, 0);
+        } else if (block.clock != ranked_at_) {
             std::copy_n(line.powers(), taps_, powers_.data());
             rank_powers([](int* begin, int*, int* end, auto larger) {
                 std::sort(begin, end, larger);
             });
         }
         ranked_at_ = block.clock;
+        choice_ = listed_;
         return true;
+    }
+    // After `thin`: ranks the next regressor now, if it has arrived. The work then overlaps this
+    // sample's update instead of delaying the next.
+    PUCG_INLINE void prepare_next(const Block<Sample>& block) {
+        if (ranked_at_ == block.clock && block.lines.forward.has_staged()) {
+            slide(block.lines.forward, -1);
+            ++ranked_at_;
+        }
     }
 
     // Copies `values` with zeros outside the choice.
@@ -105,6 +112,7 @@ private:
         rank_powers([](int* begin, int* cut, int* end, auto larger) {
             std::nth_element(begin, cut, end, larger);
         });
+        choice_ = listed_;
     }
 
     // Ties go to the lower index.
@@ -123,36 +131,49 @@ private:
 
     // In rising order, so that passes over a matrix stay easy to prefetch.
     PUCG_INLINE void list_choice() {
-        int *chosen = sorted_.data(), *others = others_.data();
-        choice_ = {chosen, others, m_};
+        // The lists of the present choice are still in use.
+        const int room = taps_ + lanes;
+        int* chosen = lists_.data() + (listed_.chosen == lists_.data() ? 2 * room : 0);
+        int* others = chosen + room;
+        listed_ = {chosen, others, m_};
         for (int i = 0, taps = taps_; i < taps; i += lanes)
             S::split(i, std::min(lanes, taps - i), S::load(rank_ + i), Real(m_), chosen, others);
+    }
+
+    PUCG_INLINE void slide(const Line<Sample>& line, int age) {
+        for (int late = line.stride - 1; late >= 0; --late)
+            slide_ranks(line.powers(age) + late);
+        list_choice();
     }
 
     // One sample enters and one leaves: two comparisons a tap, with no branch, mend every rank.
     PUCG_INLINE void slide_ranks(const Real* power) {
         const Real entering = power[0], leaving = power[taps_];
         const Vector one = S::splat(1);
-        Vector larger{}, previous{};
-        for (int i = 0; i < taps_; i += lanes) {
-            const Vector value = S::load(power + i), old = S::load(rank_ + i);
+        Real* const ranks = rank_;
+        Vector previous{}, lowest{};
+        int larger = 0;
+        for (int i = 0, taps = taps_; i < taps; i += lanes) {
+            const Vector value = S::load(power + i), old = S::load(ranks + i);
             Vector rank = S::template pick<lanes - 1, 1>(previous, old);
             previous = old;
             rank = value <= entering ? rank + one : rank;
-            S::store(rank_ + i, value < leaving ? rank - one : rank);
-            larger += (S::first(taps_ - i) ? value : Vector{}) > entering ? one : Vector{};
+            rank = value < leaving ? rank - one : rank;
+            S::store(ranks + i, rank);
+            lowest = i ? lowest : rank;
+            larger += S::count_above(value, entering, std::min(lanes, taps - i));
         }
-        S::store(rank_, S::first(1) ? S::splat(S::total(larger)) : S::load(rank_));
+        S::store(ranks, S::first(1) ? S::splat(Real(larger)) : lowest);
     }
 
     int taps_, m_ = 1, period_ = 1, windows_ = 1;
     Rule rule_ = Rule::full;
     std::uint64_t seed_ = 0, step_ = 0;
     std::int64_t ranked_at_ = -2;
-    Buffer<int> cycle_, sorted_, others_;
+    Buffer<int> cycle_, sorted_, lists_;
     Buffer<Real> powers_, ranks_;
     Real* rank_; // each tap's place in the order
-    Choice choice_{};
+    Choice choice_{}, listed_{};
 };
 
 } // namespace

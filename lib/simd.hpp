@@ -166,6 +166,14 @@ struct Simd {
         return (value + shift) - shift;
     }
 
+    // How many of the lowest `count` lanes are above the limit.
+    static PUCG_INLINE int count_above(Vector values, Real limit, int count) {
+#ifdef __AVX512F__
+        if constexpr (lanes == 16)
+            return __builtin_popcount(_mm512_cmplt_ps_mask(splat(limit), values) & ((1u << count) - 1));
+#endif
+        return static_cast<int>(total((first(count) & (values > limit)) ? splat(1) : Vector{}));
+    }
     // Appends the numbers start + k, for k below count, to `below` if lane k is below the limit and
     // otherwise to `above`. May write up to a vector past the end of each list.
     static PUCG_INLINE void split(int start, int count, Vector values, Real limit, int*& below, int*& above) {
