@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pucg.acquisition import fit_length, fit_training, psk_carrier
 from pucg.adaptive import Adaptive, Event
 from pucg.algorithms import Algorithm, LeastSquares
-from pucg.checks import MAX_SPS, MAX_TAPS, sample_type, signal, whole_number
+from pucg.checks import MAX_SPS, MAX_TAPS, outputs, sample_type, signal, whole_number
 from pucg.constellations import as_points, as_training, is_psk, power
 from pucg.engine import ANCHOR_PER_TAP, Layout, Target
 
@@ -187,8 +187,9 @@ class Equalizer(Adaptive):
             if len(self._partial):
                 x = np.concatenate([self._partial, x])
             count = len(x) // self.sps
-            if len(symbols) != count:
-                raise ValueError(f"symbols has {len(symbols)} entries, but x makes {count}")
+            outputs(self.dtype, (count,), symbols=symbols, error=error)
+            outputs(self.dtype, (count, self._layout.size), taps=taps)
+            outputs(np.int16, (count,), state=state)
             self._partial = x[count * self.sps :].copy()
             events: list[Event] = []
             start = 0

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from pucg.adaptive import Adaptive, Event
 from pucg.algorithms import Algorithm
-from pucg.checks import MAX_TAPS, same_length, sample_type, signal, whole_number
+from pucg.checks import MAX_TAPS, outputs, same_length, sample_type, signal, whole_number
 from pucg.engine import Layout, Target
 
 
@@ -41,7 +41,8 @@ class AdaptiveFilter(Adaptive):
         """Fill the caller's arrays, `taps` with one row a sample, and return the guard's events."""
         x, d = signal("x", x, self.dtype), signal("d", d, self.dtype)
         same_length(x=x, d=d)
-        same_length(x=x, y=y)
+        outputs(self.dtype, x.shape, y=y, e=e)
+        outputs(self.dtype, (len(x), self.num_taps), taps=taps)
         flags = np.zeros(len(x), np.uint8)
         with self._lock:
             eventful = self._engine.run(

@@ -1,0 +1,12 @@
+# Links the kernels as a user would: from an installed copy, or else from this checkout.
+cmake_minimum_required(VERSION 3.18)
+project(exercise LANGUAGES CXX)
+option(INSTALLED "Use an installed gr-pucg" OFF)
+if(INSTALLED)
+  find_package(pucg REQUIRED)
+else()
+  set(PUCG_PYTHON OFF CACHE BOOL "")
+  add_subdirectory(../.. pucg)
+endif()
+add_executable(exercise exercise.cpp)
+target_link_libraries(exercise PRIVATE pucg::pucg)

@@ -1,0 +1,87 @@
+"""The reproduction, sweeps, benchmark and soak, at reduced size."""
+
+import csv
+import re
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pucg
+from pucg.cli import main
+from pucg.experiments import Equalization, Identification
+from pucg.experiments.report import FILES
+
+
+def rows(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.timeout(300)
+def test_quick_reproduction(tmp_path):
+    assert main(["reproduce", "--quick", "-o", str(tmp_path)]) == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(FILES)
+    for row in rows(tmp_path / "table1.csv"):
+        assert (row["converged"] == "True") == bool(row["paper_simulated_db"])
+        if row["converged"] == "True":
+            assert float(row["simulated_db"]) == pytest.approx(float(row["paper_simulated_db"]), abs=0.7)
+            # docs/reproduction.md describes this one known difference.
+            differs = (row["rule"], row["m"]) == ("Sequential", "8")
+            gap = float(row["paper_theory_db"]) - float(row["theory_db"])
+            assert gap == (pytest.approx(1.05, abs=0.1) if differs else pytest.approx(0, abs=1))
+    verdicts = re.findall(r"^\| (\w+\.? \d) \| (\w+).*\| (holds|\*\*does not hold\*\*) \|$", (tmp_path / "report.md").read_text(), re.M)
+    assert len(verdicts) == 15
+    assert [claim[:2] for claim in verdicts if claim[2] != "holds"] == [("Fig. 2", "Periodic"), ("Table 1", "Theoretical")]
+
+
+def test_numbers_do_not_depend_on_the_executor():
+    algorithm = pucg.CG(pucg.Stochastic(12), 0.99)
+
+    def numbers(executor):
+        link = Equalization((1, 0.5j), "16qam", 16, runs=6, seed=3)
+        return (
+            Identification(samples=200, runs=7).learn(algorithm, executor).mse.tolist(),
+            link.learning_curve(algorithm, 20, 300, executor).tolist(),
+            link.ser_curve(algorithm, [12, 16], 50000, executor),
+        )
+
+    with ThreadPoolExecutor(1) as one, ProcessPoolExecutor(3) as three:
+        assert numbers(None) == numbers(one) == numbers(three)
+
+
+def test_ser_sweep_on_a_complex_channel(tmp_path):
+    arguments = "ser --channel 1,0.5j --constellation 8psk --algorithms exactcg:mmax=4 rls --m 2 8 --snr 14 40 --taps 11 --runs 8 --symbols 2e5"
+    assert main(["sweep", *arguments.split(), "-o", str(tmp_path)]) == 0
+    found = rows(tmp_path / "ser.csv")
+    assert [row["algorithm"] for row in found[::2]] == ["MMax ExactCG, M=2", "MMax ExactCG, M=8", "RLS"]
+    for noisy, clean in zip(found[::2], found[1::2], strict=True):
+        assert float(noisy["ser_low"]) < float(noisy["ser"]) < float(noisy["ser_high"])
+        assert 1 < float(noisy["ser"]) / float(noisy["mmse_ser"]) < 1.25
+        assert (clean["errors"], clean["symbols"]) == ("0", "200000")
+        assert float(clean["ser_high"]) == pytest.approx(3.689 / 2e5, rel=0.01)
+
+
+def test_learning_sweep_keeps_algorithms_apart_and_old_results_whole(tmp_path, capsys):
+    command = ["sweep", "learning", "--algorithms", "nlms", "nlms:step=0.1", "exactcg", "-o", str(tmp_path)]
+    assert main(command) == 0
+    before = (tmp_path / "learning.csv").read_bytes()
+    last = np.loadtxt(tmp_path / "learning.csv", delimiter=",", skiprows=1)[-200:, 1:].mean(axis=0)
+    assert len(last) == 3 and last[2] == pytest.approx(-19.4, abs=0.3) and last[0] > last[2] + 0.8
+    assert main([*command, "--seed", "1"]) == 1 and "--force" in capsys.readouterr().err
+    assert (tmp_path / "learning.csv").read_bytes() == before
+
+
+@pytest.mark.timeout(120, method="thread")
+def test_every_contender_in_the_benchmark_really_equalizes(tmp_path, capsys):
+    options = "--only equalizers filters --seconds 0.03 --rounds 1 --plot"
+    assert main(["bench", *options.split(), str(tmp_path / "bench.png")]) == 0
+    levels = dict(re.findall(r"^(\S+(?: \w+)?) +[\d.]+ +[\d.]+ +(\S+)$", capsys.readouterr().out, re.M))
+    assert {"stock NLMS", "stock LMS", "exactcg", "rls"} < set(levels)
+    assert all(-20.5 < float(level) < -17 for name, level in levels.items() if name != "liquid eqrls")
+    assert (tmp_path / "bench.png").stat().st_size
+
+
+def test_short_soak(capsys):
+    assert main(["soak", "--samples", "1"]) == 0
+    assert float(re.search(r"Worst recovery +(\S+)", capsys.readouterr().out)[1]) < -37
