@@ -97,8 +97,14 @@ PYBIND11_MODULE(_native, module) {
     py::class_<pucg::Algorithm>(module, "Algorithm")
         .def(py::init([](int method, int rule, int m, std::uint64_t seed, double forgetting,
                          double step, double loading, int interval) {
-            return pucg::Algorithm{static_cast<pucg::Method>(method), static_cast<pucg::Rule>(rule),
-                                   m, seed, forgetting, step, loading, interval};
+            return pucg::Algorithm{static_cast<pucg::Method>(method),
+                                   static_cast<pucg::Rule>(rule),
+                                   m,
+                                   seed,
+                                   forgetting,
+                                   step,
+                                   loading,
+                                   interval};
         }));
     bind_engine<float>(module, "float32");
     bind_engine<double>(module, "float64");

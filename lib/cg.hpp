@@ -11,7 +11,8 @@ class Cg : public SampleLearner<Sample, Cg<Sample>> {
     PUCG_TYPES(Sample);
 
 public:
-    explicit Cg(int taps) : SampleLearner<Sample, Cg>(taps), r_(taps), g_(taps), p_(taps), q_(taps) {}
+    explicit Cg(int taps)
+        : SampleLearner<Sample, Cg>(taps), r_(taps), g_(taps), p_(taps), q_(taps) {}
 
     void start(const Block<Sample>& block, Real power, View<Sample>) {
         unit_ = 1 / power;

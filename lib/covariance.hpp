@@ -30,7 +30,8 @@ public:
         const Lines<Sample>& lines = block.lines;
         for (int h = 0; h < heads_; ++h) {
             const Line<Sample>& line = h < stride_ ? lines.forward : lines.feedback;
-            lines.correlate(block.count, line.slice() + (h < stride_ ? h : 0), line.stride, head(h));
+            lines.correlate(block.count, line.slice() + (h < stride_ ? h : 0), line.stride,
+                            head(h));
         }
         lines.gather(block.count - 1, first_);
         // before[i] = last[i-s]: what the regressor after the block would hold.
@@ -68,7 +69,8 @@ private:
             Pack value = earlier.load(i - stride_);
             if (two_lines)
                 value = value.where(S::first(forward_ - i), earlier.load(i - 1));
-            value = value + (first_.load(i).conj() * entering).plus(before_.load(i).conj(), leaving);
+            value =
+                value + (first_.load(i).conj() * entering).plus(before_.load(i).conj(), leaving);
             // Head rows mirror the head columns.
             for (int h = i; h < std::min(stride_, i + lanes); ++h)
                 value = with_lane(value, h - i, head(h)[j].conj());

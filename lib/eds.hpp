@@ -11,7 +11,8 @@ class Eds : public SampleLearner<Sample, Eds<Sample>> {
     PUCG_TYPES(Sample);
 
 public:
-    explicit Eds(int taps) : SampleLearner<Sample, Eds>(taps), q_(taps), r_(taps), residual_(taps) {}
+    explicit Eds(int taps)
+        : SampleLearner<Sample, Eds>(taps), q_(taps), r_(taps), residual_(taps) {}
 
     void start(const Block<Sample>&, Real power, View<Sample> w) {
         const Real prior = power * Real(this->weight_);

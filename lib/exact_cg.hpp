@@ -24,12 +24,15 @@ public:
         const double age = this->started_ ? age_ : this->weight_;
         const double memory = 1 / std::max(1 - settings_.forgetting, 1e-12);
         const double young = age < 4 * size_ ? size_ / 32.0 : age / 16;
-        const int most = std::min(settings_.interval ? settings_.interval : max_taps * 2,
-                                  longest_block(size_));
+        const int most =
+            std::min(settings_.interval ? settings_.interval : max_taps * 2, longest_block(size_));
         const int length = static_cast<int>(std::min(young, memory / 16 + 0.5));
         // Powers of two and multiples of 16 keep step with the vectors and the carrier loop.
         const int even = length >= 16 ? (length + 8) / 16 * 16
-                                      : (length >= 8 ? 8 : length >= 4 ? 4 : length >= 2 ? 2 : 1);
+                                      : (length >= 8   ? 8
+                                         : length >= 4 ? 4
+                                         : length >= 2 ? 2
+                                                       : 1);
         return std::min(even, most);
     }
 
@@ -55,7 +58,7 @@ public:
         this->started_ = true;
         age_ += block.count;
         peak_ = std::max(power, peak_ * std::sqrt(decay));
-        const Real worthwhile = block.errors.energy(block.count) / 8;
+        const Real worthwhile = block.errors.energy(block.count) / (age_ > 4 * size_ ? 8 : 1);
         const int steps = std::min(block.count, selector_.period());
         // One round is enough unless the solution has just moved far. While the data are few,
         // stopping early keeps the taps from fitting noise.

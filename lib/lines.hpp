@@ -160,7 +160,7 @@ struct Block {
     const Lines<Sample>& lines;
     std::int64_t clock; // outputs since reset
     int count;
-    View<Sample> u;                // the regressor, if count is 1
+    View<Sample> u;               // the regressor, if count is 1
     View<Sample> targets, errors; // oldest first
 
     void correlate_errors(View<Sample> sum) const {

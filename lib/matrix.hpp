@@ -73,7 +73,8 @@ public:
     // product = A^T x.
     void multiply_transposed(View<Sample> x, View<Sample> product) const {
         for (int j = 0; j < size_; j += lanes)
-            product.store(j, x.dots(size_, [&](int k, int i) PUCG_LAMBDA { return column(j + k).load(i); }));
+            product.store(
+                j, x.dots(size_, [&](int k, int i) PUCG_LAMBDA { return column(j + k).load(i); }));
     }
 
     // A += weight conj(u) row^T.
@@ -98,8 +99,9 @@ public:
 
     // A += weight conj(u) u^T, then product = A x, in one pass. Columns outside the choice, where
     // u is zero, are only read. Inlined, its loops would run short of registers.
-    __attribute__((noinline)) void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
-                                            View<Sample> x, View<Sample> product) {
+    __attribute__((noinline)) void add_outer_and_multiply(View<Sample> u, Real weight,
+                                                          Choice choice, View<Sample> x,
+                                                          View<Sample> product) {
         for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
             constexpr int width = strip;
             Pack left[width];

@@ -15,8 +15,8 @@ class Selector {
 
 public:
     explicit Selector(int taps)
-        : taps_(taps), cycle_(2 * taps), sorted_(taps), lists_(4 * (taps + lanes)), powers_(S::padded(taps)),
-          ranks_(S::padded(taps)), rank_(ranks_.data()) {
+        : taps_(taps), cycle_(2 * taps), sorted_(taps), lists_(4 * (taps + lanes)),
+          powers_(S::padded(taps)), ranks_(S::padded(taps)), rank_(ranks_.data()) {
         for (int i = 0; i < 2 * taps; ++i)
             cycle_[i] = i % taps;
     }
@@ -62,9 +62,8 @@ public:
             slide(line, 0);
         } else if (block.clock != ranked_at_) {
             std::copy_n(line.powers(), taps_, powers_.data());
-            rank_powers([](int* begin, int*, int* end, auto larger) {
-                std::sort(begin, end, larger);
-            });
+            rank_powers(
+                [](int* begin, int*, int* end, auto larger) { std::sort(begin, end, larger); });
         }
         ranked_at_ = block.clock;
         choice_ = listed_;

@@ -95,16 +95,24 @@ struct Vectors<float> {
     typedef float Vector __attribute__((vector_size(vector_bytes)));
     typedef float Unaligned __attribute__((vector_size(vector_bytes), aligned(4)));
     typedef std::int32_t Mask __attribute__((vector_size(vector_bytes)));
-    static PUCG_INLINE Vector load(const float* from) { return *reinterpret_cast<const Unaligned*>(from); }
-    static PUCG_INLINE void store(float* to, Vector value) { *reinterpret_cast<Unaligned*>(to) = value; }
+    static PUCG_INLINE Vector load(const float* from) {
+        return *reinterpret_cast<const Unaligned*>(from);
+    }
+    static PUCG_INLINE void store(float* to, Vector value) {
+        *reinterpret_cast<Unaligned*>(to) = value;
+    }
 };
 template <>
 struct Vectors<double> {
     typedef double Vector __attribute__((vector_size(vector_bytes)));
     typedef double Unaligned __attribute__((vector_size(vector_bytes), aligned(8)));
     typedef std::int64_t Mask __attribute__((vector_size(vector_bytes)));
-    static PUCG_INLINE Vector load(const double* from) { return *reinterpret_cast<const Unaligned*>(from); }
-    static PUCG_INLINE void store(double* to, Vector value) { *reinterpret_cast<Unaligned*>(to) = value; }
+    static PUCG_INLINE Vector load(const double* from) {
+        return *reinterpret_cast<const Unaligned*>(from);
+    }
+    static PUCG_INLINE void store(double* to, Vector value) {
+        *reinterpret_cast<Unaligned*>(to) = value;
+    }
 };
 
 template <class Sample>
@@ -123,12 +131,8 @@ struct Simd {
     using Sum = Products<Vector, complex>;
 
     static constexpr int padded(int count) { return (count + lanes - 1) / lanes * lanes; }
-    static PUCG_INLINE Vector load(const Real* from) {
-        return Vectors<Real>::load(from);
-    }
-    static PUCG_INLINE void store(Real* to, Vector value) {
-        Vectors<Real>::store(to, value);
-    }
+    static PUCG_INLINE Vector load(const Real* from) { return Vectors<Real>::load(from); }
+    static PUCG_INLINE void store(Real* to, Vector value) { Vectors<Real>::store(to, value); }
     static PUCG_INLINE Vector splat(Real value) { return value - Vector{}; }
     static PUCG_INLINE Vector ramp() { return ramp(Lanes{}); }
     // True in the lowest `count` lanes.
@@ -170,13 +174,15 @@ struct Simd {
     static PUCG_INLINE int count_above(Vector values, Real limit, int count) {
 #ifdef __AVX512F__
         if constexpr (lanes == 16)
-            return __builtin_popcount(_mm512_cmplt_ps_mask(splat(limit), values) & ((1u << count) - 1));
+            return __builtin_popcount(_mm512_cmplt_ps_mask(splat(limit), values) &
+                                      ((1u << count) - 1));
 #endif
         return static_cast<int>(total((first(count) & (values > limit)) ? splat(1) : Vector{}));
     }
     // Appends the numbers start + k, for k below count, to `below` if lane k is below the limit and
     // otherwise to `above`. May write up to a vector past the end of each list.
-    static PUCG_INLINE void split(int start, int count, Vector values, Real limit, int*& below, int*& above) {
+    static PUCG_INLINE void split(int start, int count, Vector values, Real limit, int*& below,
+                                  int*& above) {
 #ifdef __AVX512F__
         if constexpr (lanes == 16) {
             const unsigned used = (1u << count) - 1;
@@ -270,12 +276,12 @@ private:
 };
 
 // Brings the vocabulary of Simd<Sample> into a class template.
-#define PUCG_TYPES(Sample) \
-    using S = Simd<Sample>; \
-    using Real = typename S::Real; \
-    using Vector = typename S::Vector; \
-    using Scalar = typename S::Scalar; \
-    using Pack = typename S::Pack; \
+#define PUCG_TYPES(Sample)                                                                         \
+    using S = Simd<Sample>;                                                                        \
+    using Real = typename S::Real;                                                                 \
+    using Vector = typename S::Vector;                                                             \
+    using Scalar = typename S::Scalar;                                                             \
+    using Pack = typename S::Pack;                                                                 \
     static constexpr int lanes = S::lanes
 
 // Covers `vectors` vectors with calls of body(width, first vector), width a compile-time constant.

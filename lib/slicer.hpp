@@ -18,8 +18,8 @@ public:
         if (count_ == 0)
             return;
         for (int k = 0; k < count_; ++k)
-            points_.set(k, {Real(layout.constellation[k].real()),
-                            Real(layout.constellation[k].imag())});
+            points_.set(
+                k, {Real(layout.constellation[k].real()), Real(layout.constellation[k].imag())});
         power = points_.energy(count_) / Real(count_);
         for (int k = 0; k < count_; ++k)
             for (int other = 0; other < k; ++other)

@@ -52,8 +52,8 @@ public:
     void write_taps(const Sample* taps, double weight) override {
         for (int i = 0; i < size_; ++i) {
             const Scalar tap = S::from_sample(taps[i]);
-            taps_.set(i, i < lines_.forward.taps ? tap * tap_rotor_
-                                                 : tap.scaled(1 / feedback_gain_));
+            taps_.set(i,
+                      i < lines_.forward.taps ? tap * tap_rotor_ : tap.scaled(1 / feedback_gain_));
         }
         drop_block();
         learner_->restart(weight);
@@ -115,8 +115,8 @@ private:
                 open_block();
             int count = 1;
             if (vectorisable && length_ >= 4) {
-                count = std::min({lanes, length_ - filled_, group_length - slot(),
-                                  static_cast<int>(end - at)});
+                count = std::min(
+                    {lanes, length_ - filled_, group_length - slot(), static_cast<int>(end - at)});
                 filter_many(job, at, count);
             } else {
                 filter_one(job, at);
@@ -247,9 +247,10 @@ private:
         const int forward = lines_.forward.taps;
         for (int i = 0; i < size_; i += lanes) {
             const Pack pack = taps.load(i);
-            S::write(to + i,
-                     (pack * rotor.conj()).where(S::first(forward - i), pack.scaled(feedback_gain_)),
-                     std::min(lanes, size_ - i));
+            S::write(
+                to + i,
+                (pack * rotor.conj()).where(S::first(forward - i), pack.scaled(feedback_gain_)),
+                std::min(lanes, size_ - i));
         }
     }
 

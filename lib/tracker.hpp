@@ -55,8 +55,7 @@ public:
     PUCG_INLINE std::uint8_t end_group(Target target, bool track) {
         Real error = mean(error_powers_);
         // Also true of a NaN. Such a group says nothing about the phase.
-        const bool lost =
-            target == Target::none || target == Target::modulus || !(error < power_);
+        const bool lost = target == Target::none || target == Target::modulus || !(error < power_);
         if (lost)
             error = power_;
         if (S::complex && (track || frequency_ != 0)) {

@@ -10,8 +10,9 @@ gi.require_version("Gtk", "3.0")
 gi.require_version("PangoCairo", "1.0")
 
 import cairo  # noqa: E402
-from gnuradio import gr  # noqa: E402
 from gnuradio.grc.gui.Platform import Platform  # noqa: E402
+
+from gnuradio import gr  # noqa: E402
 
 # isort: split
 # GRC's modules import each other in a circle that only works in this order.

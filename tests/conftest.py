@@ -1,8 +1,8 @@
 import os
 
 import pytest
-from helpers import FLOWGRAPHS
 
+from helpers import FLOWGRAPHS
 from pucg.blocks.companion import compile_flowgraphs
 
 

@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from gnuradio import blocks
 from PyQt5 import Qt
 
+from gnuradio import blocks
 from pucg.blocks.companion import load_flowgraph
 
 program, keywords, script = Path(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3]

@@ -72,7 +72,7 @@ if [ "$route" = minimal ]; then
     pucg doctor >said && exit 1
     [ "$(grep -c 'To mend it' said)" = 2 ]
     pucg demo 2>said && exit 1
-    grep -q 'needs the Python package gnuradio' said
+    grep -q 'needs GNU Radio' said
 else
     python -c 'from gnuradio import pucg; import sys, pucg as core
 assert pucg.equalizer_cc and core.__file__.startswith(sys.prefix)'

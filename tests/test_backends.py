@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, identification, rotated, rules
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pucg
+from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, identification, rotated, rules
 from pucg.signals import fir, transmit
 
 # The largest difference in any output sample, for signals of unit power.
@@ -48,8 +48,6 @@ def test_filters_agree(monkeypatch, dtype, method, rule):
         (QAM16, {"sps": 2}),
         (pucg.psk(8), {"sps": 3, "feedback_taps": 2}),
         (QPSK, {"feedback_taps": 18, "algorithm": "exactcg:mmax=20"}),
-        (QPSK, {"sps": 20, "num_taps": 70}),
-        (QPSK, {"sps": 5, "num_taps": 3, "feedback_taps": 1}),
         (QPSK, {"num_taps": 150}),
         (QPSK, {"sps": 2, "algorithm": "cg:mmax=15"}),
         (QAM16, {"feedback_taps": 3, "algorithm": "rls"}),
@@ -76,32 +74,77 @@ def test_equalizers_agree(monkeypatch, dtype, points, options):
         np.testing.assert_allclose(found, expected, atol=TOLERANCE[dtype], rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("num_taps", "feedback_taps", "sps"), [(70, 0, 20), (3, 1, 5), (40, 9, 17), (64, 2, 64)]
+)
+def test_shift_structure_agrees_at_wide_strides(monkeypatch, num_taps, feedback_taps, sps):
+    """On white input: with a nearly singular R, truncated CG magnifies rounding without limit."""
+    x, _ = identification(2000 * sps)
+
+    def run(backend):
+        training = pucg.random_symbols(QPSK, 2000)
+        return pucg.Equalizer(
+            num_taps,
+            QPSK,
+            training,
+            sps,
+            feedback_taps=feedback_taps,
+            carrier=False,
+            dtype=complex,
+            backend=backend,
+        ).process(x)
+
+    expected = run("numpy")
+    for found in on_every_kernel(monkeypatch, run):
+        np.testing.assert_allclose(found, expected, atol=TOLERANCE["complex128"], rtol=0)
+
+
 cuts = st.lists(st.integers(0, 1200), max_size=12).map(lambda found: [0, *sorted(found), 1200])
-algorithms = st.builds(lambda method, rule: method(rule), st.sampled_from(METHODS), st.sampled_from(rules(5)))
+algorithms = st.builds(
+    lambda method, rule: method(rule), st.sampled_from(METHODS), st.sampled_from(rules(5))
+)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
-@given(cuts=cuts, algorithm=st.none() | algorithms, real=st.booleans(), size=st.sampled_from([5, 16, 33]))
+@given(
+    cuts=cuts,
+    algorithm=st.none() | algorithms,
+    real=st.booleans(),
+    size=st.sampled_from([5, 16, 33]),
+)
 def test_filter_output_does_not_depend_on_the_cuts(backend, cuts, algorithm, real, size):
     x, d = identification(1200, real)
     x[400], d[700:] = np.nan, -d[700:]
-    whole, cut = (pucg.AdaptiveFilter(size, algorithm, "f4" if real else "c8", backend=backend) for _ in range(2))
+    whole, cut = (
+        pucg.AdaptiveFilter(size, algorithm, "f4" if real else "c8", backend=backend)
+        for _ in range(2)
+    )
     pieces = [cut.process(x[a:b], d[a:b])[1] for a, b in pairwise(cuts)]
     assert np.array_equal(np.concatenate(pieces), whole.process(x, d)[1])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
-@given(cuts=cuts, algorithm=st.none() | algorithms, sps=st.integers(1, 3), kind=st.sampled_from([0, 3, "blind"]))
+@given(
+    cuts=cuts,
+    algorithm=st.none() | algorithms,
+    sps=st.integers(1, 3),
+    kind=st.sampled_from([0, 3, "blind"]),
+)
 def test_equalizer_output_does_not_depend_on_the_cuts(backend, cuts, algorithm, sps, kind):
     sent = np.tile(pucg.random_symbols(QPSK, 250), 5)
     x = rotated(transmit(sent, COMPLEX_CHANNEL, 25, np.random.default_rng(0), sps), 0.001)[:1200]
     options = {"blind": True} if kind == "blind" else {"training": sent[:60], "feedback_taps": kind}
-    whole, cut = (pucg.Equalizer(12, QPSK, sps=sps, algorithm=algorithm, backend=backend, **options) for _ in range(2))
+    whole, cut = (
+        pucg.Equalizer(12, QPSK, sps=sps, algorithm=algorithm, backend=backend, **options)
+        for _ in range(2)
+    )
     if kind != "blind":
         whole.retrain(250 * sps), cut.retrain(250 * sps)
-    assert np.array_equal(np.concatenate([cut.process(x[a:b]) for a, b in pairwise(cuts)]), whole.process(x))
+    assert np.array_equal(
+        np.concatenate([cut.process(x[a:b]) for a, b in pairwise(cuts)]), whole.process(x)
+    )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -153,7 +196,9 @@ def test_a_python_rule_runs_on_numpy():
             return np.argsort(np.abs(values))[-self.m :]
 
     x, d = identification(300)
-    mine, built_in = (pucg.AdaptiveFilter(16, pucg.CG(rule(8)), complex) for rule in (Largest, pucg.MMax))
+    mine, built_in = (
+        pucg.AdaptiveFilter(16, pucg.CG(rule(8)), complex) for rule in (Largest, pucg.MMax)
+    )
     assert mine.kernel == "numpy"
     np.testing.assert_allclose(mine.process(x, d), built_in.process(x, d), atol=1e-9)
     with pytest.raises(ValueError, match="Largest needs backend='numpy'"):

@@ -3,9 +3,9 @@
 import subprocess
 
 import pytest
-from helpers import ROOT
 
 import pucg
+from helpers import ROOT
 
 pytestmark = pytest.mark.timeout(450)
 
@@ -18,9 +18,19 @@ def run(*command):
 
 def test_kernels_pass_the_sanitizers(tmp_path):
     flags = "-Og -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-    run("cmake", "-S", ROOT / "tests/native", "-B", tmp_path, "-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_FLAGS={flags}")
+    run(
+        "cmake",
+        "-S",
+        ROOT / "tests/native",
+        "-B",
+        tmp_path,
+        "-DCMAKE_BUILD_TYPE=None",
+        f"-DCMAKE_CXX_FLAGS={flags}",
+    )
     run("cmake", "--build", tmp_path, "--parallel", "2")
-    assert run(tmp_path / "exercise").splitlines() == [f"{name} done" for name in pucg.instruction_sets()]
+    assert run(tmp_path / "exercise").splitlines() == [
+        f"{name} done" for name in pucg.instruction_sets()
+    ]
 
 
 @pytest.mark.parametrize("route", ["wheel", "cmake", "minimal"])

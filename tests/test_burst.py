@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import QAM16, QPSK, rotated
 
 import pucg
+from helpers import QAM16, QPSK, rotated
 from pucg.constellations import nearest
 from pucg.signals import PAPER_CHANNEL, PULSE_HALF_LENGTH, fir, link_response, noise, upsample
 
@@ -60,7 +60,10 @@ def test_noise_gives_no_burst_and_does_no_harm(sps):
 def test_other_signals_give_no_burst():
     rng = np.random.default_rng(0)
     signals = [
-        np.zeros(20000), np.ones(20000), np.full(5000, np.nan), np.full(5000, np.inf),
+        np.zeros(20000),
+        np.ones(20000),
+        np.full(5000, np.nan),
+        np.full(5000, np.inf),
         np.exp(1j * np.pi * np.arange(50000) ** 2 / 50000),
         fir(np.ones(16), noise(rng, 200_000)),
         noise(rng, 200_000, real=True),

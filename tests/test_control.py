@@ -4,9 +4,19 @@ from threading import Thread
 
 import numpy as np
 import pytest
-from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QPSK, identification, mse_db, rotated, ser, system
 
 import pucg
+from helpers import (
+    BACKENDS,
+    COMPLEX_CHANNEL,
+    METHODS,
+    QPSK,
+    identification,
+    mse_db,
+    rotated,
+    ser,
+    system,
+)
 from pucg.signals import fir, transmit
 
 
@@ -164,7 +174,10 @@ def test_impossible_settings_are_named(make, named):
         (lambda f: f.process(np.ones((3, 2)), np.ones(3)), "one-dimensional"),
         (lambda f: f.process(["a"], [1]), "numbers"),
         (lambda f: f.process_into(np.ones(3), np.ones(3), np.ones(3)), "y must"),
-        (lambda f: f.process_into(np.ones(3), np.ones(3), np.ones(3, "f4"), np.ones(2, "f4")), "e must"),
+        (
+            lambda f: f.process_into(np.ones(3), np.ones(3), np.ones(3, "f4"), np.ones(2, "f4")),
+            "e must",
+        ),
         (lambda f: setattr(f, "taps", np.ones(3)), "taps has 3"),
         (lambda f: setattr(f, "taps", np.full(16, np.inf)), "NaN or infinity"),
         (lambda f: setattr(f, "algorithm", "cg:mmax=17"), "m is 17"),

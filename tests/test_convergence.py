@@ -2,12 +2,22 @@
 
 import numpy as np
 import pytest
-from helpers import (
-    COMPLEX_CHANNEL, METHODS, QAM16, QPSK, RECORDINGS, error_db, identification, mse_db,
-    needs_recordings, rules, ser, system,
-)
 
 import pucg
+from helpers import (
+    COMPLEX_CHANNEL,
+    METHODS,
+    QAM16,
+    QPSK,
+    RECORDINGS,
+    error_db,
+    identification,
+    mse_db,
+    needs_recordings,
+    rules,
+    ser,
+    system,
+)
 from pucg.constellations import nearest, power
 from pucg.signals import PAPER_CHANNEL, PULSE_HALF_LENGTH, decibels, fir, link_response, transmit
 from pucg.theory import mmse_equalizer, regressors
@@ -29,7 +39,9 @@ def errors_after_training(sps, trained, scale, runs=200, scored=50):
         known = u[:trained]
         # Loaded with the true noise power, which a real receiver would not know.
         loaded = known.conj().T @ known + 0.0494 * np.eye(30)
-        exact.append(power(u[later] @ np.linalg.solve(loaded, known.conj().T @ sent[:trained]) - sent[later]))
+        exact.append(
+            power(u[later] @ np.linalg.solve(loaded, known.conj().T @ sent[:trained]) - sent[later])
+        )
     return decibels(np.mean(ours)), decibels(np.mean(exact))
 
 
@@ -135,7 +147,10 @@ def test_a_flipped_system_is_found_as_fast_as_by_rls(forgetting):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("points", "channel"), [(QPSK, [1, 0.5j]), (QAM16, COMPLEX_CHANNEL), (pucg.psk(8), COMPLEX_CHANNEL)])
+@pytest.mark.parametrize(
+    ("points", "channel"),
+    [(QPSK, [1, 0.5j]), (QAM16, COMPLEX_CHANNEL), (pucg.psk(8), COMPLEX_CHANNEL)],
+)
 def test_complex_channels_hold_on_decisions(method, points, channel):
     rng = np.random.default_rng(2)
     sent = pucg.random_symbols(points, 50000, rng)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, aligned, error_db, rotated, ser
 
 import pucg
+from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, aligned, error_db, rotated, ser
 from pucg.constellations import nearest
 from pucg.signals import PAPER_CHANNEL, fir, noise, transmit
 
@@ -44,7 +44,9 @@ def test_carrier_tracking_costs_little_without_an_offset():
 @pytest.mark.parametrize("level", [1, 1e-5])
 def test_feedback_beats_linear_on_a_spectral_null(method, level):
     sent, x = link(100_000, NULL_CHANNEL, 20)
-    equalizers = [pucg.Equalizer(15, QPSK, sent[:2000], 1, method(), feedback_taps=n) for n in (0, 4)]
+    equalizers = [
+        pucg.Equalizer(15, QPSK, sent[:2000], 1, method(), feedback_taps=n) for n in (0, 4)
+    ]
     linear, feedback = (ser(eq, eq.process(level * x), sent, 2000) for eq in equalizers)
     print(linear, feedback)
     assert feedback < linear / 10

@@ -25,14 +25,23 @@ def test_quick_reproduction(tmp_path):
     for row in rows(tmp_path / "table1.csv"):
         assert (row["converged"] == "True") == bool(row["paper_simulated_db"])
         if row["converged"] == "True":
-            assert float(row["simulated_db"]) == pytest.approx(float(row["paper_simulated_db"]), abs=0.7)
+            assert float(row["simulated_db"]) == pytest.approx(
+                float(row["paper_simulated_db"]), abs=0.7
+            )
             # docs/reproduction.md describes this one known difference.
             differs = (row["rule"], row["m"]) == ("Sequential", "8")
             gap = float(row["paper_theory_db"]) - float(row["theory_db"])
             assert gap == (pytest.approx(1.05, abs=0.1) if differs else pytest.approx(0, abs=1))
-    verdicts = re.findall(r"^\| (\w+\.? \d) \| (\w+).*\| (holds|\*\*does not hold\*\*) \|$", (tmp_path / "report.md").read_text(), re.M)
+    verdicts = re.findall(
+        r"^\| (\w+\.? \d) \| (\w+).*\| (holds|\*\*does not hold\*\*) \|$",
+        (tmp_path / "report.md").read_text(),
+        re.M,
+    )
     assert len(verdicts) == 15
-    assert [claim[:2] for claim in verdicts if claim[2] != "holds"] == [("Fig. 2", "Periodic"), ("Table 1", "Theoretical")]
+    assert [claim[:2] for claim in verdicts if claim[2] != "holds"] == [
+        ("Fig. 2", "Periodic"),
+        ("Table 1", "Theoretical"),
+    ]
 
 
 def test_numbers_do_not_depend_on_the_executor():
@@ -51,10 +60,17 @@ def test_numbers_do_not_depend_on_the_executor():
 
 
 def test_ser_sweep_on_a_complex_channel(tmp_path):
-    arguments = "ser --channel 1,0.5j --constellation 8psk --algorithms exactcg:mmax=4 rls --m 2 8 --snr 14 40 --taps 11 --runs 8 --symbols 2e5"
+    arguments = (
+        "ser --channel 1,0.5j --constellation 8psk --algorithms exactcg:mmax=4 rls --m 2 8 "
+        "--snr 14 40 --taps 11 --runs 8 --symbols 2e5"
+    )
     assert main(["sweep", *arguments.split(), "-o", str(tmp_path)]) == 0
     found = rows(tmp_path / "ser.csv")
-    assert [row["algorithm"] for row in found[::2]] == ["MMax ExactCG, M=2", "MMax ExactCG, M=8", "RLS"]
+    assert [row["algorithm"] for row in found[::2]] == [
+        "MMax ExactCG, M=2",
+        "MMax ExactCG, M=8",
+        "RLS",
+    ]
     for noisy, clean in zip(found[::2], found[1::2], strict=True):
         assert float(noisy["ser_low"]) < float(noisy["ser"]) < float(noisy["ser_high"])
         assert 1 < float(noisy["ser"]) / float(noisy["mmse_ser"]) < 1.25
@@ -63,7 +79,16 @@ def test_ser_sweep_on_a_complex_channel(tmp_path):
 
 
 def test_learning_sweep_keeps_algorithms_apart_and_old_results_whole(tmp_path, capsys):
-    command = ["sweep", "learning", "--algorithms", "nlms", "nlms:step=0.1", "exactcg", "-o", str(tmp_path)]
+    command = [
+        "sweep",
+        "learning",
+        "--algorithms",
+        "nlms",
+        "nlms:step=0.1",
+        "exactcg",
+        "-o",
+        str(tmp_path),
+    ]
     assert main(command) == 0
     before = (tmp_path / "learning.csv").read_bytes()
     last = np.loadtxt(tmp_path / "learning.csv", delimiter=",", skiprows=1)[-200:, 1:].mean(axis=0)
@@ -76,9 +101,13 @@ def test_learning_sweep_keeps_algorithms_apart_and_old_results_whole(tmp_path, c
 def test_every_contender_in_the_benchmark_really_equalizes(tmp_path, capsys):
     options = "--only equalizers filters --seconds 0.03 --rounds 1 --plot"
     assert main(["bench", *options.split(), str(tmp_path / "bench.png")]) == 0
-    levels = dict(re.findall(r"^(\S+(?: \w+)?) +[\d.]+ +[\d.]+ +(\S+)$", capsys.readouterr().out, re.M))
+    levels = dict(
+        re.findall(r"^(\S+(?: \w+)?) +[\d.]+ +[\d.]+ +(\S+)$", capsys.readouterr().out, re.M)
+    )
     assert {"stock NLMS", "stock LMS", "exactcg", "rls"} < set(levels)
-    assert all(-20.5 < float(level) < -17 for name, level in levels.items() if name != "liquid eqrls")
+    assert all(
+        -20.5 < float(level) < -17 for name, level in levels.items() if name != "liquid eqrls"
+    )
     assert (tmp_path / "bench.png").stat().st_size
 
 

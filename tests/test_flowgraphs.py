@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from gnuradio import gr
-from screen import HERE, drive, python_on_screen
-from helpers import FLOWGRAPHS, RECORDINGS, ROOT, needs_recordings, rotated
 from scipy import interpolate, signal
 
+from gnuradio import gr
+from helpers import FLOWGRAPHS, RECORDINGS, ROOT, needs_recordings, rotated
 from pucg.blocks.companion import compile_flowgraphs
 from pucg.constellations import power
 from pucg.signals import PAPER_SYSTEM, noise
-
+from screen import HERE, drive, python_on_screen
 
 
 def edited(name, folder, edit):
@@ -29,13 +28,18 @@ def edited(name, folder, edit):
 
 def test_flowgraphs_open_in_grc_without_errors_or_overlaps(private_settings):
     faults = python_on_screen(
-        HERE / "canvas.py", *FLOWGRAPHS, GRC_BLOCKS_PATH=str(ROOT / "grc"), HOME=str(private_settings)
+        HERE / "canvas.py",
+        *FLOWGRAPHS,
+        GRC_BLOCKS_PATH=str(ROOT / "grc"),
+        HOME=str(private_settings),
     )
     assert faults == {str(path): [] for path in FLOWGRAPHS}
 
 
 def test_headless_demo_reaches_the_mmse_error_rate(compiled):
-    done = subprocess.run([sys.executable, compiled["equalizer_demo"]], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, compiled["equalizer_demo"]], capture_output=True, text=True, timeout=60
+    )
     assert done.stderr == ""  # which it is not on the NumPy path
     assert 2.3e-3 < float(re.match(r"SER (\S+)", done.stdout)[1]) < 3.5e-3
 
@@ -57,7 +61,11 @@ result = noisy, top.ser_sink.errors()
 
 
 def test_tap_count_follows_a_variable_with_the_taps_port_connected(tmp_path):
-    program = edited("equalizer_demo_qt", tmp_path, lambda blocks, _: blocks["num_taps"]["parameters"].update(value="21"))
+    program = edited(
+        "equalizer_demo_qt",
+        tmp_path,
+        lambda blocks, _: blocks["num_taps"]["parameters"].update(value="21"),
+    )
     script = """
 taps = tap(top.equalizer, 2, vlen=21)
 top.start()
@@ -74,9 +82,13 @@ def test_sliders_may_share_the_names_of_algorithm_fields(tmp_path):
     def add_variables(blocks, flowgraph):
         for name, value in ("forgetting", "0.99"), ("eta", "0.6"), ("step", "0.5"):
             blocks["algorithm"]["parameters"][name] = name
-            flowgraph["blocks"].append(blocks["samp_rate"] | {"name": name, "parameters": {"value": value}})
+            flowgraph["blocks"].append(
+                blocks["samp_rate"] | {"name": name, "parameters": {"value": value}}
+            )
 
-    script = "top.start(); top.set_forgetting(0.95); result = top.identifier.core.algorithm.forgetting"
+    script = (
+        "top.start(); top.set_forgetting(0.95); result = top.identifier.core.algorithm.forgetting"
+    )
     assert drive(edited("system_identification", tmp_path, add_variables), script) == 0.95
 
 
@@ -110,7 +122,9 @@ top.start()
 until(lambda: top.equalizer.nitems_written(0) > 19000)
 result = top.meter.evm().tolist(), np.sign(symbols().real).tolist()
 """
-    (before, after), signs = drive(compiled["satellite_bpsk"], script, path=str(RECORDINGS / "satellite_bpsk.wav"))
+    (before, after), signs = drive(
+        compiled["satellite_bpsk"], script, path=str(RECORDINGS / "satellite_bpsk.wav")
+    )
     assert after < 0.16 < before
     truth = np.fromfile(RECORDINGS / "satellite_bpsk.symbols.cf32", np.complex64).real[-1200:]
     assert np.abs(np.correlate(signs, truth)).max() == len(truth)
@@ -148,7 +162,9 @@ top.start()
 until(lambda: top.ser_sink.count() >= 20 * 500)
 result = top.chain.receiver.count(), top.ser_sink.errors(), top.chain.receiver.last().frequency
 """
-    count, errors, frequency = drive(compiled["burst_rx_file"], script, path=str(tmp_path / "capture.cf32"))
+    count, errors, frequency = drive(
+        compiled["burst_rx_file"], script, path=str(tmp_path / "capture.cf32")
+    )
     assert (count, errors) == (20, 0)
     assert frequency * 250e3 == pytest.approx(-433.92 * ppm, abs=100)
 
@@ -156,7 +172,9 @@ result = top.chain.receiver.count(), top.ser_sink.errors(), top.chain.receiver.l
 @pytest.mark.parametrize("name", ["burst_tx_usrp", "burst_rx_usrp", "burst_rx_rtlsdr"])
 def test_hardware_flowgraphs_agree_with_the_radio_blocks(compiled, name):
     """They are only read here: starting one would search the network for devices."""
-    blocks = {b["name"]: b for b in yaml.safe_load((ROOT / "apps" / f"{name}.grc").read_text())["blocks"]}
+    blocks = {
+        b["name"]: b for b in yaml.safe_load((ROOT / "apps" / f"{name}.grc").read_text())["blocks"]
+    }
     radio = blocks["radio"]
     definition = Path(gr.prefix(), "share/gnuradio/grc/blocks", f"{radio['id']}.block.yml")
     fields = {field["id"]: field for field in yaml.safe_load(definition.read_text())["parameters"]}

@@ -2,11 +2,20 @@
 
 import numpy as np
 import pytest
-from helpers import (
-    BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, error_db, identification, mse_db, ser, system,
-)
 
 import pucg
+from helpers import (
+    BACKENDS,
+    COMPLEX_CHANNEL,
+    METHODS,
+    QAM16,
+    QPSK,
+    error_db,
+    identification,
+    mse_db,
+    ser,
+    system,
+)
 from pucg.experiments.hazards import HAZARDS, hazard
 from pucg.signals import fir, noise, transmit
 
@@ -44,9 +53,23 @@ def test_a_lull_keeps_the_taps(name, method, real):
 @pytest.mark.parametrize("real", [True, False])
 @pytest.mark.parametrize(
     "algorithm",
-    ["cg", "cg:mmax=8:forgetting=0.99", "cg:forgetting=0.9", "cg:sequential=12", "rls", "rls:mmax=8",
-     "rls:forgetting=0.9", "eds", "eds:periodic=8", "nlms", "nlms:mmax=8", "exactcg:mmax=4",
-     "exactcg:stochastic=8", "exactcg:periodic=8", "exactcg:forgetting=1"],
+    [
+        "cg",
+        "cg:mmax=8:forgetting=0.99",
+        "cg:forgetting=0.9",
+        "cg:sequential=12",
+        "rls",
+        "rls:mmax=8",
+        "rls:forgetting=0.9",
+        "eds",
+        "eds:periodic=8",
+        "nlms",
+        "nlms:mmax=8",
+        "exactcg:mmax=4",
+        "exactcg:stochastic=8",
+        "exactcg:periodic=8",
+        "exactcg:forgetting=1",
+    ],
 )
 def test_every_algorithm_recovers(algorithm, real):
     for name in HAZARDS:
@@ -118,7 +141,9 @@ def test_equalizer_keeps_its_taps_through_a_gap(gap, method):
     if gap == "spike":
         x[52999] = 1e4
     else:
-        x[3000:53000] = noise(rng, 50000, 0.013) if gap == "noise" else 0 if gap == "zeros" else np.nan
+        x[3000:53000] = (
+            noise(rng, 50000, 0.013) if gap == "noise" else 0 if gap == "zeros" else np.nan
+        )
     eq = pucg.Equalizer(15, QPSK, sent[:200], algorithm=method(), carrier=False)
     out = eq.process(x)
     assert np.isfinite(out).all()

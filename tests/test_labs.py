@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from helpers import ROOT
 from screen import drive
 
@@ -46,7 +47,9 @@ for rule, m, pole in {settings}:
     until(lambda: len(levels()) > start + 200)
     result.append((float(np.median(levels()[start:])), top.cost))
 """
-    for row, (level, cost) in zip(rows, drive(compiled["lab2_identification"], script), strict=True):
+    for row, (level, cost) in zip(
+        rows, drive(compiled["lab2_identification"], script), strict=True
+    ):
         assert cost == row[3]
         if row[4] == "no convergence":
             assert level > -10
@@ -63,7 +66,9 @@ flips = [np.median(curve()[:800].reshape(8, 100), axis=0) for curve in curves]
 result = [(float(np.median(flip[50:98])), 20 * int(np.argmax(flip < -30))) for flip in flips]
 """
     measured = drive(compiled["lab3_selection_rule"], script)
-    for (_, floor, samples), (level, needed) in zip(expected_results("lab3_selection_rule"), measured, strict=True):
+    for (_, floor, samples), (level, needed) in zip(
+        expected_results("lab3_selection_rule"), measured, strict=True
+    ):
         assert level == pytest.approx(float(floor), abs=1)
         assert needed == pytest.approx(int(samples), abs=60)
 
@@ -82,7 +87,9 @@ for snr_db, gain_db, ppm in {[tuple(map(float, row[:3])) for row in rows]}:
     rate = (receiver.count() - bursts) * 500e3 / (receiver.nitems_read(0) - start)
     result.append((rate, top.ser_sink.ser(), receiver.last().frequency * 250))
 """
-    for row, (rate, ser, kilohertz) in zip(rows, drive(compiled["lab4_burst_link"], script), strict=True):
+    for row, (rate, ser, kilohertz) in zip(
+        rows, drive(compiled["lab4_burst_link"], script), strict=True
+    ):
         assert rate == pytest.approx(float(row[3]), abs=3), row
         if row[3] != "0":
             assert kilohertz == pytest.approx(float(row[4]), abs=0.3)

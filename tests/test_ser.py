@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import QAM16, QPSK
 from scipy import stats
 
 import pucg
+from helpers import QAM16, QPSK
 from pucg.ser import confidence_interval
 from pucg.signals import noise
 
@@ -39,7 +39,9 @@ def test_rate_and_evm_agree_with_theory():
     assert report.evm == pytest.approx(0.1**0.5, rel=0.01)
 
 
-@pytest.mark.parametrize("received", [pucg.random_symbols(QPSK, 20000, 1), np.zeros(20000), np.ones(20000)])
+@pytest.mark.parametrize(
+    "received", [pucg.random_symbols(QPSK, 20000, 1), np.zeros(20000), np.ones(20000)]
+)
 def test_unrelated_streams_are_not_aligned(received):
     report = measure(SENT, received)
     assert str(report) == "not aligned" and np.isnan(report.ser) and report.unaligned > 19000
@@ -69,4 +71,6 @@ def test_short_and_repeating_streams():
 
 @pytest.mark.parametrize(("errors", "count"), [(0, 100), (3, 1000), (10, 10)])
 def test_interval_is_clopper_pearson(errors, count):
-    assert confidence_interval(errors, count) == pytest.approx(tuple(stats.binomtest(errors, count).proportion_ci()))
+    assert confidence_interval(errors, count) == pytest.approx(
+        tuple(stats.binomtest(errors, count).proportion_ci())
+    )

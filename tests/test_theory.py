@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
-from helpers import COMPLEX_CHANNEL, QAM16, identification, system
 
 import pucg
+from helpers import COMPLEX_CHANNEL, QAM16, identification, system
 from pucg import theory
 from pucg.constellations import nearest, power
 from pucg.signals import PAPER_CHANNEL, decibels, fir, link_response, noise, upsample
 
 
-@pytest.mark.parametrize(("snr_db", "mse_db", "ser"), [(5, -5.92, 8.6e-2), (10, -10.02, 2.6e-3), (15, -14.68, 1.0e-7)])
+@pytest.mark.parametrize(
+    ("snr_db", "mse_db", "ser"), [(5, -5.92, 8.6e-2), (10, -10.02, 2.6e-3), (15, -14.68, 1.0e-7)]
+)
 def test_mmse_of_the_papers_channel(snr_db, mse_db, ser):
     best = theory.mmse_equalizer(PAPER_CHANNEL, 30, snr_db, delay=15)
     assert decibels(best.mse) == pytest.approx(mse_db, abs=0.01)
@@ -21,12 +23,17 @@ def test_mmse_of_the_papers_channel(snr_db, mse_db, ser):
 def test_mmse_taps_are_least_squares_on_long_data(sps):
     rng, response = np.random.default_rng(0), link_response(COMPLEX_CHANNEL, sps)
     sent = pucg.random_symbols(QAM16, 100_000, rng)
-    x = fir(response, upsample(sent, sps)) + noise(rng, sps * len(sent), np.vdot(response, response).real / 30)
+    x = fir(response, upsample(sent, sps)) + noise(
+        rng, sps * len(sent), np.vdot(response, response).real / 30
+    )
     best = theory.mmse_equalizer(response, 8, decibels(30), QAM16, sps=sps)
     u, wanted = theory.regressors(x, 8)[::sps], np.roll(sent, best.delay)
     np.testing.assert_allclose(best.taps, np.linalg.lstsq(u, wanted, rcond=None)[0], atol=0.01)
     assert best.mse == pytest.approx(power(u @ best.taps - wanted), rel=0.02)
-    others = [theory.mmse_equalizer(response, 8, decibels(30), QAM16, best.delay + k, sps).mse for k in (-1, 1)]
+    others = [
+        theory.mmse_equalizer(response, 8, decibels(30), QAM16, best.delay + k, sps).mse
+        for k in (-1, 1)
+    ]
     assert best.mse < min(others)
 
 
@@ -47,18 +54,29 @@ def test_multiplication_counts():
 
 
 @pytest.mark.parametrize(
-    ("rule", "expected"), [(pucg.MMax(12), -37.3), (pucg.MMax(8), -37.2), (pucg.MMax(4), -36.5), (pucg.Sequential(8), -35.7)]
+    ("rule", "expected"),
+    [
+        (pucg.MMax(12), -37.3),
+        (pucg.MMax(8), -37.2),
+        (pucg.MMax(4), -36.5),
+        (pucg.Sequential(8), -35.7),
+    ],
 )
 def test_closed_form_of_equation_44(rule, expected):
     assert decibels(theory.expected_mse(16, rule, 0.9, 1e-4)) == pytest.approx(expected, abs=0.05)
 
 
-@pytest.mark.parametrize("rule", [None, pucg.MMax(4), pucg.Periodic(8), pucg.Sequential(8)], ids=str)
+@pytest.mark.parametrize(
+    "rule", [None, pucg.MMax(4), pucg.Periodic(8), pucg.Sequential(8)], ids=str
+)
 def test_theory_holds_for_complex_signals(rule):
     x, d = identification(6000)
     np.testing.assert_allclose(theory.mean_taps(x, d, 16, rule, 0.99), system(False), atol=0.01)
     _, e = pucg.AdaptiveFilter(16, pucg.CG(rule, 0.99)).process(x, d)
-    for predicted in np.median(theory.run_mse(x, 16, rule, 0.99, 1e-4)), theory.expected_mse(16, rule, 0.99, 1e-4, real=False):
+    for predicted in (
+        np.median(theory.run_mse(x, 16, rule, 0.99, 1e-4)),
+        theory.expected_mse(16, rule, 0.99, 1e-4, real=False),
+    ):
         assert decibels(predicted / power(e[3000:])) == pytest.approx(0, abs=0.3)
 
 
@@ -68,7 +86,12 @@ def test_the_step_bound_is_where_the_mean_recursion_turns_unstable(beta):
 
     def growth(alpha):
         # p(n) = -R w(n) + β p(n-1), w(n+1) = w(n) + α p(n)
-        step = np.block([[np.eye(2) - alpha * correlation, alpha * beta * np.eye(2)], [-correlation, beta * np.eye(2)]])
+        step = np.block(
+            [
+                [np.eye(2) - alpha * correlation, alpha * beta * np.eye(2)],
+                [-correlation, beta * np.eye(2)],
+            ]
+        )
         return np.abs(np.linalg.eigvals(step)).max()
 
     bound = theory.largest_stable_step(correlation, beta)

@@ -150,7 +150,7 @@ class BurstReceiver:
         return True
 
     def _is_burst(self, burst: np.ndarray) -> bool:
-        """A tone or coloured noise can fool a correlator, but cannot be equalized to the training."""
+        """A tone or coloured noise can fool a correlator, but no filter makes it the training."""
         equalizer, length = self.equalizer, len(self._marker)
         x = burst[: (self._lead + equalizer.delay + length) * self._sps]
         fit = fit_training(

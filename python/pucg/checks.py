@@ -57,5 +57,9 @@ def same_length(**signals: np.ndarray) -> None:
 def outputs(dtype: DTypeLike, shape: tuple[int, ...], **arrays: np.ndarray | None) -> None:
     """Check the caller's arrays before any state changes."""
     for name, array in arrays.items():
-        if array is not None and not (array.dtype == dtype and array.shape == shape and array.flags.carray):
-            raise ValueError(f"{name} must be a writable, contiguous {np.dtype(dtype)} array of shape {shape}")
+        if array is not None and not (
+            array.dtype == dtype and array.shape == shape and array.flags.carray
+        ):
+            raise ValueError(
+                f"{name} must be a writable, contiguous {np.dtype(dtype)} array of shape {shape}"
+            )

@@ -40,7 +40,9 @@ class Detector:
         self.frame_length = fft.next_fast_len(max(4096, 8 * self.reach))
         # Half a cycle over the training between correlators loses at most 0.9 dB.
         steps = round(max_offset * 2 * self._length)
-        cycles = np.outer(np.arange(-steps, steps + 1), np.arange(self._length) / (2 * self._length))
+        cycles = np.outer(
+            np.arange(-steps, steps + 1), np.arange(self._length) / (2 * self._length)
+        )
         templates = training * np.exp(2j * np.pi * cycles) / np.sqrt(power(training) * self._length)
         spectra = fft.fft([upsample(template, sps) for template in templates], self.frame_length)
         self._spectra = spectra.conj().astype(np.complex64)

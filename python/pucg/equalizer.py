@@ -166,7 +166,9 @@ class Equalizer(Adaptive):
         with self._lock:
             frozen, self._frozen = self._frozen, True
             try:
-                return self.process(np.zeros(self.delay * self.sps + -len(self._partial) % self.sps))
+                return self.process(
+                    np.zeros(self.delay * self.sps + -len(self._partial) % self.sps)
+                )
             finally:
                 self._frozen = frozen
 

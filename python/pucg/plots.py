@@ -57,7 +57,7 @@ def draw_taps(panel: Any, taps: np.ndarray, first: int = 0) -> None:
 
 def draw_response(panel: Any, taps: np.ndarray, rate: float | None) -> None:
     points = max(1024, 4 * len(taps))
-    frequencies = np.fft.fftshift(np.fft.fftfreq(points)) * (rate or 1)
+    frequencies = np.fft.fftshift(np.fft.fftfreq(points, 1 / (rate or 1)))
     panel.plot(frequencies, decibels(np.abs(np.fft.fftshift(np.fft.fft(taps, points))) ** 2))
     panel.set(title="Frequency response", xlabel="Hz" if rate else "Cycles a sample", ylabel="dB")
 

@@ -23,7 +23,7 @@ def confidence_interval(errors: int, count: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class SerReport:
-    """`status` is "not aligned", "aligned", "rotated" or "slipped". Errors count in the last three."""
+    """`status` is "not aligned", or else "aligned", "rotated" or "slipped" while errors count."""
 
     status: str
     delay: int | None  # symbols by which the received stream is late
@@ -77,7 +77,10 @@ class SerMeter:
             self._error_energy = self._sent_energy = 0.0
 
     def update(self, sent: ArrayLike, received: ArrayLike) -> None:
-        sent, received = signal("sent", sent, np.complex64), signal("received", received, np.complex64)
+        sent, received = (
+            signal("sent", sent, np.complex64),
+            signal("received", received, np.complex64),
+        )
         same_length(sent=sent, received=received)
         with self._lock:
             self._sent = np.concatenate([self._sent, sent])

@@ -18,7 +18,9 @@ def decibels(value: Any) -> Any:
         return 10 * np.log10(value)
 
 
-def noise(rng: np.random.Generator, count: int, variance: float = 1.0, real: bool = False) -> np.ndarray:
+def noise(
+    rng: np.random.Generator, count: int, variance: float = 1.0, real: bool = False
+) -> np.ndarray:
     """White Gaussian noise."""
     if real:
         return np.sqrt(variance) * rng.standard_normal(count)
@@ -33,7 +35,7 @@ def fir(taps: ArrayLike, x: np.ndarray) -> np.ndarray:
 def root_raised_cosine(sps: int, rolloff: float = 0.35, shift: float = 0.0) -> np.ndarray:
     """A pulse of unit energy, with its peak `shift` symbols after the middle."""
     length = 2 * PULSE_HALF_LENGTH * sps + 1
-    frequency = np.fft.rfftfreq(16 * length) * sps
+    frequency = np.fft.rfftfreq(16 * length, 1 / sps)
     edge = np.clip((frequency - (1 - rolloff) / 2) / rolloff, 0, 1)
     delay = np.exp(-2j * np.pi * frequency * (PULSE_HALF_LENGTH + shift))
     pulse = np.fft.irfft(np.cos(np.pi / 2 * edge) * delay)[:length]

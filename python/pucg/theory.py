@@ -23,7 +23,11 @@ def regressors(x: np.ndarray, num_taps: int) -> np.ndarray:
 
 
 def _weighted(
-    x: np.ndarray, num_taps: int, selection: Selection | None, forgetting: float, ends: Sequence[int]
+    x: np.ndarray,
+    num_taps: int,
+    selection: Selection | None,
+    forgetting: float,
+    ends: Sequence[int],
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For the data before each end: the sample numbers, u, and the columns λ^(n-i) conj(û).
 
@@ -38,7 +42,11 @@ def _weighted(
     weights = weights[weights > 1e-18]
     for stop in np.searchsorted(used, ends):
         start = max(0, stop - len(weights))
-        yield used[start:stop], u[used[start:stop]], thinned[start:stop].T * weights[: stop - start][::-1]
+        yield (
+            used[start:stop],
+            u[used[start:stop]],
+            thinned[start:stop].T * weights[: stop - start][::-1],
+        )
 
 
 def cross_correlation(
@@ -66,7 +74,11 @@ def largest_stable_step(correlation: ArrayLike, beta: float) -> float:
 
 
 def run_mse(
-    x: ArrayLike, num_taps: int, selection: Selection | None, forgetting: float, noise_variance: float
+    x: ArrayLike,
+    num_taps: int,
+    selection: Selection | None,
+    forgetting: float,
+    noise_variance: float,
 ) -> np.ndarray:
     """Eq. 44 on one run's own matrices, at up to 100 instants after its first quarter.
 
@@ -83,7 +95,11 @@ def run_mse(
 
 
 def expected_mse(
-    num_taps: int, selection: Selection | None, forgetting: float, noise_variance: float, real: bool = True
+    num_taps: int,
+    selection: Selection | None,
+    forgetting: float,
+    noise_variance: float,
+    real: bool = True,
 ) -> float:
     """Eq. 44 on expected matrices, for white Gaussian input.
 
@@ -176,7 +192,9 @@ def symbol_error_rate(constellation: Any, snr: float) -> float:
         # Craig's integral.
         reach = np.pi * (order - 1) / order
         angle = (np.arange(2000) + 0.5) / 2000 * reach
-        return float(np.exp(-snr * (np.sin(np.pi / order) / np.sin(angle)) ** 2).mean() * reach / np.pi)
+        return float(
+            np.exp(-snr * (np.sin(np.pi / order) / np.sin(angle)) ** 2).mean() * reach / np.pi
+        )
     side = round(order**0.5)
     if side**2 == order and np.isclose(spacing(points) ** 2, 6 / (order - 1)):
         axis = (1 - 1 / side) * special.erfc(np.sqrt(1.5 * snr / (order - 1)))

@@ -24,17 +24,20 @@ std::vector<Sample> noise(std::size_t count) {
     return values;
 }
 
-void expect(bool condition, const char* what, const pucg::Layout& layout, const pucg::Algorithm& algorithm) {
+void expect(bool condition, const char* what, const pucg::Layout& layout,
+            const pucg::Algorithm& algorithm) {
     if (condition)
         return;
     ++failures;
-    std::printf("%s: %s, %d+%d taps, sps %d, method %d, rule %d\n", what, pucg::instruction_set().c_str(),
-                layout.forward_taps, layout.feedback_taps, layout.sps, int(algorithm.method), int(algorithm.rule));
+    std::printf("%s: %s, %d+%d taps, sps %d, method %d, rule %d\n", what,
+                pucg::instruction_set().c_str(), layout.forward_taps, layout.feedback_taps,
+                layout.sps, int(algorithm.method), int(algorithm.rule));
 }
 
 // The system is a gain of one half. With `hostile`, NaN and every kind of target are mixed in.
 template <class Sample>
-void exercise(const pucg::Layout& layout, const pucg::Algorithm& algorithm, const std::vector<std::size_t>& counts, bool hostile) {
+void exercise(const pucg::Layout& layout, const pucg::Algorithm& algorithm,
+              const std::vector<std::size_t>& counts, bool hostile) {
     const auto engine = pucg::make_engine<Sample>(layout, algorithm);
     const std::size_t size = layout.forward_taps + layout.feedback_taps;
     int call = 0;
@@ -50,7 +53,8 @@ void exercise(const pucg::Layout& layout, const pucg::Algorithm& algorithm, cons
         engine->run({count, x.data(), d.data(), target, true, hostile, y.data(), e.data(),
                      taps.empty() ? nullptr : taps.data(), events.data()});
         for (const Sample value : y)
-            expect(!layout.guard || std::isfinite(std::abs(value)), "not finite", layout, algorithm);
+            expect(!layout.guard || std::isfinite(std::abs(value)), "not finite", layout,
+                   algorithm);
     }
     std::vector<Sample> taps(size);
     engine->read_taps(taps.data());
@@ -66,15 +70,19 @@ void exercise_all(bool largest) {
     for (int method = 0; method < 5; ++method) {
         for (int rule = 0; rule < 5; ++rule) {
             for (const int size : {1, 2, 15, 16, 17, 31, 33}) {
-                const pucg::Algorithm algorithm{pucg::Method(method), pucg::Rule(rule), (2 * size + 2) / 3};
+                const pucg::Algorithm algorithm{pucg::Method(method), pucg::Rule(rule),
+                                                (2 * size + 2) / 3};
                 exercise<Sample>({size, 0, 1, true, {}}, algorithm, counts, false);
                 const int sps = size == 2 ? pucg::max_sps : 1 + (size + rule) % 3;
-                exercise<Sample>({size, (size + rule) % 2 * 3, sps, (method + rule) % 3 > 0, {-1, 0.5, 1}}, algorithm, counts, true);
+                exercise<Sample>(
+                    {size, (size + rule) % 2 * 3, sps, (method + rule) % 3 > 0, {-1, 0.5, 1}},
+                    algorithm, counts, true);
             }
         }
         // ExactCG learns in blocks of 128 at this size.
         if (largest)
-            exercise<Sample>({pucg::max_taps, 0, 1, true, {}}, {pucg::Method(method), pucg::Rule::mmax, 2049},
+            exercise<Sample>({pucg::max_taps, 0, 1, true, {}},
+                             {pucg::Method(method), pucg::Rule::mmax, 2049},
                              {0, method ? 2u : 130u}, false);
     }
     exercise<Sample>({33, 0, 2, true, {-1, 1}}, {}, {3000, 17, 3000, 3000, 3000}, true);

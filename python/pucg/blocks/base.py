@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pmt
+
 from gnuradio import gr
 
 log = logging.getLogger("pucg")

@@ -27,7 +27,9 @@ class burst_receiver_c(Block):
         algorithm: Algorithm | str | None = None,
         **options: Any,
     ) -> None:
-        core = BurstReceiver(num_taps, constellation, training, payload_length, sps, algorithm, **options)
+        core = BurstReceiver(
+            num_taps, constellation, training, payload_length, sps, algorithm, **options
+        )
         super().__init__("burst_receiver_c", [np.complex64])
         self.core = core
         self._count = 0
@@ -44,13 +46,7 @@ class burst_receiver_c(Block):
         self.core.equalizer.algorithm = algorithm
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        self._send(self.core.process(inputs[0]))
-
-    def finish(self) -> None:
-        self._send(self.core.flush())
-
-    def _send(self, bursts: list[Burst]) -> None:
-        for burst in bursts:
+        for burst in self.core.process(inputs[0]):
             self._count, self._last = self._count + 1, burst
             metadata = {"start": burst.start, "evm": burst.evm, "frequency": burst.frequency}
             self.publish("bursts", pdu(metadata, burst.symbols))

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from gnuradio import gr
-
 from pucg.resources import BLOCK_DEFINITIONS
 
 

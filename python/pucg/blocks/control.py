@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pmt
-from gnuradio import blocks
 from numpy.typing import ArrayLike
 
+from gnuradio import blocks
 from pucg.adaptive import INTERVENTIONS, Adaptive, Event
 from pucg.algorithms import Algorithm
 from pucg.blocks.base import Block, log
@@ -103,7 +103,9 @@ class ControlledBlock(Block):
         log.warning("%s: %s", self.name(), text)
         self.publish("status", pmt.cons(pmt.intern("warning"), pmt.intern(text)))
 
-    def tag_outputs(self, ports: int, offset: int, key: Any, value: Any, source: Any = pmt.PMT_F) -> None:
+    def tag_outputs(
+        self, ports: int, offset: int, key: Any, value: Any, source: Any = pmt.PMT_F
+    ) -> None:
         for port in range(ports):
             self.add_item_tag(port, offset, key, value, source)
 

@@ -5,8 +5,8 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from gnuradio import blocks
 
+from gnuradio import blocks
 from pucg.backend import instruction_sets
 from pucg.blocks.companion import load_flowgraph
 
@@ -26,7 +26,9 @@ def run_demo(program: Path, snr_db: float) -> DemoRun:
     flowgraph = load_flowgraph(program)
     top = flowgraph(snr_db=snr_db, count=RECORDED)
     sinks = [blocks.vector_sink_c() for _ in range(3)]
-    for port, sink in zip([top.received, (top.equalizer, 0), (top.equalizer, 1)], sinks, strict=True):
+    for port, sink in zip(
+        [top.received, (top.equalizer, 0), (top.equalizer, 1)], sinks, strict=True
+    ):
         top.connect(port, sink)
     top.run()
 

@@ -37,7 +37,14 @@ class equalizer_cc(ControlledBlock):
     ) -> None:
         item = np.complex64
         core = Equalizer(
-            num_taps, constellation, training, sps, algorithm, wait=bool(training_tag), dtype=item, **options
+            num_taps,
+            constellation,
+            training,
+            sps,
+            algorithm,
+            wait=bool(training_tag),
+            dtype=item,
+            **options,
         )
         outputs = [item, item, (item, (len(core.taps),)), np.int16]
         super().__init__("equalizer_cc", core, [item], outputs, 1, core.sps)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gnuradio import filter as filters
-from gnuradio import gr
 from numpy.typing import ArrayLike
 
+from gnuradio import filter as filters
+from gnuradio import gr
 from pucg.algorithms import Algorithm
 from pucg.blocks.base import keep_alive
 from pucg.blocks.burst_receiver import burst_receiver_c

@@ -73,5 +73,7 @@ class ser_sink_c(Block):
         self._published_at, report = monotonic(), self.report()
         low, high = report.interval
         metadata = asdict(report) | {"ser": report.ser, "ser_low": low, "ser_high": high}
-        self.publish("stats", pdu(metadata, np.array([report.ser] if report.count else [1], np.float32)))
+        self.publish(
+            "stats", pdu(metadata, np.array([report.ser] if report.count else [1], np.float32))
+        )
         self.publish("ser", pmt.cons(pmt.intern("ser"), pmt.from_double(report.ser)))

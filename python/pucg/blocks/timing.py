@@ -4,8 +4,8 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from gnuradio import blocks, digital, gr
 
+from gnuradio import blocks, digital, gr
 from pucg.blocks.adaptive_filter import adaptive_filter_cc, adaptive_filter_ff
 from pucg.blocks.base import ITEMS_A_CALL
 from pucg.blocks.equalizer import equalizer_cc

@@ -42,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("pucg: interrupted", file=sys.stderr)
         return 130
     except ModuleNotFoundError as error:
-        message = f"this command needs the Python package {error.name}; see `pucg doctor`"
+        missing = "GNU Radio" if error.name in ("pmt", "gnuradio") else error.name
+        message = f"this command needs {missing}; see `pucg doctor`"
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -17,7 +17,9 @@ PARTS = ("equalizers", "taps", "m", "filters")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS, help="parts to run (all)")
+    parser.add_argument(
+        "--only", choices=PARTS, nargs="+", default=PARTS, help="parts to run (all)"
+    )
     parser.add_argument("--seconds", type=float, default=0.4, help="length of each run (0.4)")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each contender (5)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help=".png, .svg or .pdf")
@@ -28,13 +30,20 @@ def _print_table(title: str, results: dict[str, Measurement], peers: tuple[str, 
     peer = max(peers, key=lambda name: results[name].rate)
     print(f"\n{title:<24}{'M symbols/s':>12}{f'× {peer}':>15}{'MSE, dB':>10}")
     for name, (rate, mse_db) in results.items():
-        print(f"{name:<24}{rate / 1e6:>12.3f}{rate / results[peer].rate:>15.2f}{mse_db:>10.1f}", flush=True)
+        print(
+            f"{name:<24}{rate / 1e6:>12.3f}{rate / results[peer].rate:>15.2f}{mse_db:>10.1f}",
+            flush=True,
+        )
 
 
 def _equalizers(seconds: float, rounds: int, panel: Any) -> None:
-    results = benchmark.compare(30, [*STOCK, *OURS, *(LIQUID if liquid.library() else ())], seconds, rounds)
+    results = benchmark.compare(
+        30, [*STOCK, *OURS, *(LIQUID if liquid.library() else ())], seconds, rounds
+    )
     _print_table("30 taps", results, STOCK)
-    print("liquid-dsp runs with no flowgraph." if liquid.library() else "liquid-dsp is not installed.")
+    print(
+        "liquid-dsp runs with no flowgraph." if liquid.library() else "liquid-dsp is not installed."
+    )
     if panel is not None:
         for name in "exactcg", "cg:mmax=15", "rls", "stock NLMS":
             spent, levels = benchmark.error_against_time(name, results[name].rate, 4 * rounds)
@@ -44,14 +53,19 @@ def _equalizers(seconds: float, rounds: int, panel: Any) -> None:
 
 
 def _taps(seconds: float, rounds: int, panel: Any) -> None:
-    sizes, rates = [8, 16, 32, 64, 128, 256, 512, 1024], {}
+    sizes = [8, 16, 32, 64, 128, 256, 512, 1024]
+    rates: dict[str, list[float]] = {}
     for size in sizes:
         # Training the O(N²) algorithms at the largest sizes would take minutes.
         squares = ["cg", f"cg:mmax={size // 2}"] if size <= 256 else []
-        results = benchmark.compare(size, ["stock NLMS", "exactcg", *squares], seconds, min(rounds, 3))
+        results = benchmark.compare(
+            size, ["stock NLMS", "exactcg", *squares], seconds, min(rounds, 3)
+        )
         _print_table(f"{size} taps", results, ("stock NLMS",))
         for name, result in results.items():
-            rates.setdefault("cg, MMax with M = N/2" if "=" in name else name, []).append(result.rate / 1e6)
+            rates.setdefault("cg, MMax with M = N/2" if "=" in name else name, []).append(
+                result.rate / 1e6
+            )
     if panel is not None:
         for name, values in rates.items():
             panel.loglog(sizes[: len(values)], values, ".-", label=name)
@@ -77,7 +91,8 @@ def _filters(seconds: float, rounds: int) -> None:
     short, long = rates["64 complex taps"], rates["640 complex taps"]
     print(f"640 taps take {short / long:.1f} times as long as 64.")
     print(f"512 real taps run at {rates['512 real taps'] / 48000:.0f} times real time for 48 kHz.")
-    print(f"Two filters get through {rates['640 complex taps, two filters'] / long:.2f} times as much as one.")
+    both = rates["640 complex taps, two filters"]
+    print(f"Two filters get through {both / long:.2f} times as much as one.")
 
 
 def run(arguments: Namespace) -> None:

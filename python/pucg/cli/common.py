@@ -17,7 +17,9 @@ def add_force(parser: ArgumentParser) -> None:
 
 
 def add_simulation_options(parser: ArgumentParser, folder: str) -> None:
-    parser.add_argument("-o", "--output", type=Path, default=Path(folder), help=f"folder ({folder})")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path(folder), help=f"folder ({folder})"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, help="processes (one a core)")
     add_force(parser)

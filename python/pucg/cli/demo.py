@@ -48,7 +48,9 @@ def run(arguments: Namespace) -> int:
         half = len(symbols) // 2
         equalizer_picture(received[half:], symbols[half:], curve, 1, equalizer.taps).savefig(staged)
         outputs.commit()
-    best = mmse_equalizer(top.channel_taps, equalizer.num_taps, top.snr_db, top.points, equalizer.delay)
+    best = mmse_equalizer(
+        top.channel_taps, equalizer.num_taps, top.snr_db, top.points, equalizer.delay
+    )
     print(f"4-QAM through {top.channel_taps} at {top.snr_db:g} dB")
     print(f"Equalizer  {equalizer.algorithm.label}, {equalizer.num_taps} taps")
     print(f"SER        {top.ser_sink.summary()}")

@@ -68,7 +68,9 @@ def _gnu_radio() -> Iterator[Finding]:
 
 def _findings() -> Iterator[Finding]:
     yield Finding("gr-pucg", f"{pucg.__version__} in {PACKAGE}")
-    yield Finding("Python", f"{platform.python_version()}, {sys.executable}, NumPy {np.__version__}")
+    yield Finding(
+        "Python", f"{platform.python_version()}, {sys.executable}, NumPy {np.__version__}"
+    )
     if sets := pucg.instruction_sets():
         yield Finding("Kernel", f"{pucg.kernel()}; this machine has {', '.join(sets)}")
     else:

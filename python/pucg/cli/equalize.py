@@ -66,7 +66,9 @@ class Score:
         decided = nearest(symbols, self.points)
         targets = self.points[decided]
         if self.known:
-            truth = self.known.read(self.seen, int(np.clip(self.known.count - self.seen, 0, len(symbols))))
+            truth = self.known.read(
+                self.seen, int(np.clip(self.known.count - self.seen, 0, len(symbols)))
+            )
             targets[: len(truth)] = truth
         self.curve.add(targets - symbols)
         scored = slice(max(0, self.first - self.seen), max(0, self.last - self.seen))
@@ -144,7 +146,9 @@ def run(arguments: Namespace) -> None:
             first = start + (whole - len(shown)) * equalizer.sps
             received = recording.read(first, len(shown) * equalizer.sps)[:: equalizer.sps]
             symbol_power, forward = power(equalizer.constellation), taps[: equalizer.num_taps]
-            equalizer_picture(received, shown, score.curve, symbol_power, forward, recording.rate).savefig(plot_path)
+            equalizer_picture(
+                received, shown, score.curve, symbol_power, forward, recording.rate
+            ).savefig(plot_path)
         outputs.commit()
 
     summary = {"algorithm": equalizer.algorithm.label, "kernel": equalizer.kernel, "symbols": total}

@@ -12,5 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    shutil.copytree(EXAMPLES, arguments.folder, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+    shutil.copytree(
+        EXAMPLES, arguments.folder, ignore=shutil.ignore_patterns("*.py", "__pycache__")
+    )
     print(f"Copied to {arguments.folder}; open one with `pucg grc FILE`.")

@@ -34,14 +34,19 @@ class Centred:
 
     def __init__(self, source: Source) -> None:
         self.source, self.count = source, source.count
-        total, finite, levels = 0.0, 0, []
-        for piece in source.pieces():
+        self.liveliest = self.centre(0, source.count)
+
+    def centre(self, start: int, stop: int) -> int:
+        """Take the mean from this range, and return the start of its piece with the most energy."""
+        total, finite, energies = 0.0, 0, []
+        for at in range(start, stop, PIECE):
+            piece = self.source.read(at, min(PIECE, stop - at))
             piece = piece[np.isfinite(piece)]
             total += piece.sum(dtype=np.result_type(piece, np.float64))
             finite += len(piece)
-            levels.append(power(piece - piece.mean()) * len(piece) if len(piece) else 0)
-        self.mean = source.dtype.type(total / max(finite, 1))
-        self.liveliest = PIECE * int(np.argmax(levels))
+            energies.append(power(piece - piece.mean()) * len(piece) if len(piece) else 0)
+        self.mean = self.source.dtype.type(total / max(finite, 1))
+        return start + PIECE * int(np.argmax(energies))
 
     def read(self, start: int, count: int) -> np.ndarray:
         samples = self.source.read(start, count)
@@ -86,10 +91,16 @@ def run(arguments: Namespace) -> None:
             end = min(d.count, x.count + first_tap)
             if end - begin < 2 * model.num_taps:
                 raise ValueError("the files overlap by less than twice the filter's length")
+            # Means of stretches that do not correspond would leave an offset that no tap removes.
+            lag = first_tap + model.num_taps // 2 if delay is None else delay
+            x.centre(begin - lag, end - lag)
+            d.centre(begin, end)
             middle, curve = (begin + end) // 2, ErrorCurve(d.count)
             edges = sorted({*range(0, d.count, PIECE), begin, middle, end, d.count})
             model.freeze()
-            model.process(x.read(-first_tap - model.num_taps, model.num_taps), np.zeros(model.num_taps))
+            model.process(
+                x.read(-first_tap - model.num_taps, model.num_taps), np.zeros(model.num_taps)
+            )
             before = after = 0.0
             for index, start in enumerate(tqdm(edges[:-1], disable=None, leave=False)):
                 count = edges[index + 1] - start

@@ -22,5 +22,6 @@ def run(arguments: Namespace) -> None:
         write_report(result, folder)
         outputs.commit()
     for claim in claims(result):
-        print(f"{'holds' if claim.holds else 'FAILS':<7}{claim.source:<9}{claim.statement}: {claim.measured}")
+        verdict = "holds" if claim.holds else "FAILS"
+        print(f"{verdict:<7}{claim.source:<9}{claim.statement}: {claim.measured}")
     print(f"The report is {arguments.output / 'report.md'}")

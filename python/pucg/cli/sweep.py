@@ -18,20 +18,28 @@ def taps(text: str) -> tuple[complex, ...]:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("curve", choices=["ser", "learning"])
-    parser.add_argument("--channel", type=taps, default=PAPER_CHANNEL, help="such as 1,0.5j (the paper's)")
+    parser.add_argument(
+        "--channel", type=taps, default=PAPER_CHANNEL, help="such as 1,0.5j (the paper's)"
+    )
     parser.add_argument("--constellation", choices=NAMED, default="qpsk")
     parser.add_argument("--algorithms", nargs="+", default=["exactcg", "nlms"], help=ALGORITHM_HELP)
-    parser.add_argument("--m", type=int, nargs="+", help="try each in every algorithm that has a rule")
+    parser.add_argument(
+        "--m", type=int, nargs="+", help="try each in every algorithm that has a rule"
+    )
     parser.add_argument("--snr", type=float, nargs="+", help="in dB (ser: 4 to 14; learning: 20)")
     parser.add_argument("--taps", type=int, default=30, help="(30)")
     parser.add_argument("--delay", type=int, help="decision delay (the middle)")
     parser.add_argument("--training", type=int, default=500, help="symbols (500)")
     parser.add_argument("--runs", type=int, default=50, help="(50)")
-    parser.add_argument("--symbols", type=float, help="ser: most for one point (1e7); learning: length (1000)")
+    parser.add_argument(
+        "--symbols", type=float, help="ser: most for one point (1e7); learning: length (1000)"
+    )
     add_simulation_options(parser, "sweep")
 
 
-def _algorithms(descriptions: list[str], ms: list[int] | None, num_taps: int) -> dict[str, Algorithm]:
+def _algorithms(
+    descriptions: list[str], ms: list[int] | None, num_taps: int
+) -> dict[str, Algorithm]:
     """By label, which keeps any settings that the short name leaves out."""
     found = {}
     for description in descriptions:
@@ -41,7 +49,9 @@ def _algorithms(descriptions: list[str], ms: list[int] | None, num_taps: int) ->
             for name, value in vars(algorithm).items()
             if name != "selection" and value != getattr(type(algorithm), name)
         ]
-        for each in [algorithm.with_m(m) for m in ms] if ms and algorithm.selection else [algorithm]:
+        for each in (
+            [algorithm.with_m(m) for m in ms] if ms and algorithm.selection else [algorithm]
+        ):
             found[", ".join([each.label, *settings])] = as_algorithm(each, num_taps)
     if ms and not any(algorithm.selection for algorithm in found.values()):
         raise ValueError("--m needs an algorithm with a selection rule, such as cg:mmax=8")
@@ -50,8 +60,13 @@ def _algorithms(descriptions: list[str], ms: list[int] | None, num_taps: int) ->
 
 def run(arguments: Namespace) -> None:
     link = Equalization(
-        arguments.channel, arguments.constellation, arguments.taps, arguments.delay,
-        arguments.training, arguments.runs, arguments.seed,
+        arguments.channel,
+        arguments.constellation,
+        arguments.taps,
+        arguments.delay,
+        arguments.training,
+        arguments.runs,
+        arguments.seed,
     )
     algorithms = _algorithms(arguments.algorithms, arguments.m, arguments.taps)
     learning = arguments.curve == "learning"
@@ -67,12 +82,18 @@ def run(arguments: Namespace) -> None:
     with Outputs(arguments.force) as outputs, process_pool(arguments.workers) as executor:
         stem = stage_folder(outputs, arguments.output, names) / arguments.curve
         if learning:
-            curves = {label: link.learning_curve(each, snrs[0], symbols, executor) for label, each in algorithms.items()}
+            curves = {
+                label: link.learning_curve(each, snrs[0], symbols, executor)
+                for label, each in algorithms.items()
+            }
             save_learning(stem, curves, f"{title}, {snrs[0]:g} dB", link.mmse(snrs[0]).mse)
             for label, mse in curves.items():
                 print(f"{label}: {decibels(mse[len(mse) * 9 // 10 :].mean()):.1f} dB at the end")
         else:
-            points = {label: link.ser_curve(each, snrs, symbols, executor) for label, each in algorithms.items()}
+            points = {
+                label: link.ser_curve(each, snrs, symbols, executor)
+                for label, each in algorithms.items()
+            }
             save_ser(stem, points, link, title)
             for label, curve in points.items():
                 rates = (f"{p.ser:.1e}" if p.errors else f"<{p.interval[1]:.1e}" for p in curve)

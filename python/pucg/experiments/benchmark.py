@@ -39,18 +39,24 @@ class Link:
         self.sent = random_symbols(timing.POINTS, PERIOD, rng).astype(np.complex64)
         self.desired = np.roll(self.sent, middle_delay(num_taps, 1))
         clean = _cyclic(PAPER_CHANNEL, self.sent)
-        self.x = (clean + noise(rng, PERIOD, power(clean) / 10 ** (SNR_DB / 10))).astype(np.complex64)
+        self.x = (clean + noise(rng, PERIOD, power(clean) / 10 ** (SNR_DB / 10))).astype(
+            np.complex64
+        )
 
     def run(self, name: str, count: int, kept: int) -> tuple[float, np.ndarray]:
         """The seconds taken, and the last `kept` squared errors relative to the symbols' power."""
         setting = self.num_taps, self.sent, self.trained
         if name in LIQUID:
-            seconds, y = time_liquid(name[-5:], self.num_taps, self.x, self.desired, self.trained, count, kept)
+            seconds, y = time_liquid(
+                name[-5:], self.num_taps, self.x, self.desired, self.trained, count, kept
+            )
         else:
             if name == "stock NLMS":
                 block = timing.stock_equalizer("nlms", 0.1, *setting)
             elif name == "stock LMS":
-                block = timing.stock_equalizer("lms", 0.1 / (self.num_taps * power(self.x)), *setting)
+                block = timing.stock_equalizer(
+                    "lms", 0.1 / (self.num_taps * power(self.x)), *setting
+                )
             else:
                 block = timing.our_equalizer(name, *setting)
             seconds, y = timing.time_equalizer(block, self.x, count, kept)
@@ -66,7 +72,9 @@ def _count_for(seconds: float, run: Callable[[int], float], least: int) -> int:
     return int(np.clip(count * seconds / taken, least, 2**30))
 
 
-def compare(num_taps: int, names: Sequence[str], seconds: float, rounds: int) -> dict[str, Measurement]:
+def compare(
+    num_taps: int, names: Sequence[str], seconds: float, rounds: int
+) -> dict[str, Measurement]:
     """Median rates, training included, and the error over the last symbols."""
     link = Link(num_taps)
 
@@ -107,10 +115,15 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
     """Samples a second, over all its copies, of the settled default adaptive filter."""
     rng = np.random.default_rng(0)
 
-    def case(num_taps: int, real: bool = False, level: float = 1, copies: int = 1) -> Callable[[int], float]:
+    def case(
+        num_taps: int, real: bool = False, level: float = 1, copies: int = 1
+    ) -> Callable[[int], float]:
         x = noise(rng, PERIOD, real=real)
         d = _cyclic(noise(rng, num_taps, 1 / num_taps, real), x) + noise(rng, PERIOD, 1e-4, real)
-        x, d = ((level * v.real).astype(np.float32) if real else (level * v).astype(np.complex64) for v in (x, d))
+        x, d = (
+            (level * v.real).astype(np.float32) if real else (level * v).astype(np.complex64)
+            for v in (x, d)
+        )
         return lambda count: timing.time_filters(num_taps, x, d, count // copies, copies)
 
     cases = {
@@ -123,5 +136,7 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
         "640 complex taps, two filters": case(640, copies=2),
     }
     counts = {name: _count_for(seconds, run, PERIOD) for name, run in cases.items()}
-    rates = [[counts[name] / run(counts[name]) for name, run in cases.items()] for _ in range(rounds)]
+    rates = [
+        [counts[name] / run(counts[name]) for name, run in cases.items()] for _ in range(rounds)
+    ]
     return dict(zip(cases, np.median(rates, axis=0).tolist(), strict=True))

@@ -26,7 +26,11 @@ def settling_time(mse: np.ndarray) -> int:
 def loss_db(point: SerPoint, experiment: Equalization) -> float:
     """How much more SNR this took than the MMSE equalizer needs for the same SER."""
     grid = np.arange(-20, 20, 0.25)
-    needed = np.interp(-np.log(point.ser or point.interval[1]), [-np.log(experiment.mmse(snr).ser) for snr in grid], grid)
+    needed = np.interp(
+        -np.log(point.ser or point.interval[1]),
+        [-np.log(experiment.mmse(snr).ser) for snr in grid],
+        grid,
+    )
     return float(point.snr_db - needed)
 
 
@@ -56,14 +60,18 @@ def _rule_claims(source: str, curves: dict[str, np.ndarray]) -> Iterator[Claim]:
 def _method_claims(curves: dict[str, np.ndarray]) -> Iterator[Claim]:
     _, mmax_cg, _, mmax_rls, _, mmax_eds = (steady_db(mse) for mse in curves.values())
     t_cg, t_mmax_cg, t_rls, t_mmax_rls, _, _ = (settling_time(mse) for mse in curves.values())
-    yield Claim("Fig. 5", "Full RLS converges before full CG", f"{t_rls} and {t_cg} samples", t_rls < t_cg)
+    yield Claim(
+        "Fig. 5", "Full RLS converges before full CG", f"{t_rls} and {t_cg} samples", t_rls < t_cg
+    )
     yield Claim(
         "Fig. 5",
         "MMax CG and MMax RLS are alike (1 dB; 1.5 times)",
         f"{mmax_cg:.1f} and {mmax_rls:.1f} dB; {t_mmax_cg} and {t_mmax_rls} samples",
         abs(mmax_cg - mmax_rls) < 1 and 1 / 1.5 < t_mmax_cg / t_mmax_rls < 1.5,
     )
-    yield Claim("Fig. 5", "MMax EDS ends far higher (10 dB)", f"{mmax_eds:.1f} dB", mmax_eds > mmax_cg + 10)
+    yield Claim(
+        "Fig. 5", "MMax EDS ends far higher (10 dB)", f"{mmax_eds:.1f} dB", mmax_eds > mmax_cg + 10
+    )
 
 
 def _ser_claims(result: Reproduction) -> Iterator[Claim]:
@@ -92,9 +100,17 @@ def _ser_claims(result: Reproduction) -> Iterator[Claim]:
 
 
 def _table_claims(result: Reproduction) -> Iterator[Claim]:
-    gaps = np.abs([(row.simulated - row.paper[0], row.theory - row.paper[1]) for row in result.table if row.paper])
+    gaps = np.abs(
+        [
+            (row.simulated - row.paper[0], row.theory - row.paper[1])
+            for row in result.table
+            if row.paper
+        ]
+    )
     simulated, theory = gaps.max(axis=0)
-    yield Claim("Table 1", "Simulated entries (0.7 dB)", f"within {simulated:.2f} dB", simulated < 0.7)
+    yield Claim(
+        "Table 1", "Simulated entries (0.7 dB)", f"within {simulated:.2f} dB", simulated < 0.7
+    )
     yield Claim("Table 1", "Theoretical entries (1 dB)", f"within {theory:.2f} dB", theory < 1)
     converged = [row.converged for row in result.table if not row.paper]
     yield Claim(
@@ -110,7 +126,12 @@ def claims(result: Reproduction) -> list[Claim]:
     return [
         *_rule_claims("Fig. 2", result.correlated),
         *_rule_claims("Fig. 3", result.white),
-        Claim("Fig. 4", "True, simulated and theoretical taps agree (0.01)", f"within {gap:.4f}", gap < 0.01),
+        Claim(
+            "Fig. 4",
+            "True, simulated and theoretical taps agree (0.01)",
+            f"within {gap:.4f}",
+            gap < 0.01,
+        ),
         *_method_claims(result.methods),
         *_ser_claims(result),
         *_table_claims(result),

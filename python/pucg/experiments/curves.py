@@ -20,7 +20,9 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) 
             writer.writerow(f"{value:.6g}" if isinstance(value, float) else value for value in row)
 
 
-def draw_learning(panel: Any, curves: dict[str, np.ndarray], title: str, floor: float | None = None) -> None:
+def draw_learning(
+    panel: Any, curves: dict[str, np.ndarray], title: str, floor: float | None = None
+) -> None:
     for label, mse in curves.items():
         panel.plot(decibels(mse), linewidth=0.9, label=label)
     if floor is not None:
@@ -33,7 +35,9 @@ def draw_learning(panel: Any, curves: dict[str, np.ndarray], title: str, floor: 
     panel.legend(loc="upper right")
 
 
-def save_learning(stem: Path, curves: dict[str, np.ndarray], title: str, floor: float | None = None) -> None:
+def save_learning(
+    stem: Path, curves: dict[str, np.ndarray], title: str, floor: float | None = None
+) -> None:
     picture, (panel,) = figure(1, 1, 7, 4.4)
     draw_learning(panel, curves, title, floor)
     picture.savefig(stem.with_suffix(".png"))
@@ -42,7 +46,9 @@ def save_learning(stem: Path, curves: dict[str, np.ndarray], title: str, floor: 
     write_csv(stem.with_suffix(".csv"), header, ([n, *row] for n, row in enumerate(levels)))
 
 
-def save_ser(stem: Path, curves: dict[str, list[SerPoint]], experiment: Equalization, title: str) -> None:
+def save_ser(
+    stem: Path, curves: dict[str, list[SerPoint]], experiment: Equalization, title: str
+) -> None:
     picture, (panel,) = figure(1, 1, 7, 4.8)
     for index, (label, points) in enumerate(curves.items()):
         colour, marker = f"C{index % 10}", "osD^xP"[index % 6]
@@ -50,7 +56,9 @@ def save_ser(stem: Path, curves: dict[str, list[SerPoint]], experiment: Equaliza
         ser = np.array([point.ser for point in counted])
         spread = np.abs(np.reshape([point.interval for point in counted], (-1, 2)).T - ser)
         snrs = [point.snr_db for point in counted]
-        panel.errorbar(snrs, ser, spread, color=colour, marker=marker, markersize=4, linewidth=1, label=label)
+        panel.errorbar(
+            snrs, ser, spread, color=colour, marker=marker, markersize=4, linewidth=1, label=label
+        )
         for point in points:
             if not point.errors:
                 panel.plot(point.snr_db, point.interval[1], "v", color=colour, fillstyle="none")

@@ -72,7 +72,7 @@ class Equalization:
         max_symbols: int = 10**7,
         executor: Executor | None = None,
     ) -> list[SerPoint]:
-        """Each run counts from the end of its training, to 10 errors or its share of the symbols."""
+        """Each run counts after its training, up to 10 errors or its share of the symbols."""
         share = -(-whole_number("max_symbols", max_symbols, 1) // self.runs)
         tasks = [(algorithm, snr, share, run) for snr in snrs_db for run in range(self.runs)]
         counts = np.array(list(run_all(self._count_errors, tasks, executor, algorithm.label)))
@@ -104,11 +104,15 @@ class Equalization:
             yield line[history - equalizer.delay :][early : len(sent)], equalizer.process(x)[early:]
             past, early, sent = line[-history:], 0, random_symbols(points, PIECE, rng)
 
-    def _squared_errors(self, algorithm: Algorithm, snr_db: float, symbols: int, run: int) -> np.ndarray:
+    def _squared_errors(
+        self, algorithm: Algorithm, snr_db: float, symbols: int, run: int
+    ) -> np.ndarray:
         sent, estimates = next(self._stream(algorithm, snr_db, run, symbols))
         return np.abs(sent - estimates)[:symbols] ** 2
 
-    def _count_errors(self, algorithm: Algorithm, snr_db: float, most: int, run: int) -> tuple[int, int]:
+    def _count_errors(
+        self, algorithm: Algorithm, snr_db: float, most: int, run: int
+    ) -> tuple[int, int]:
         points, errors, count, skip = as_points(self.constellation), 0, 0, self.training
         for sent, estimates in self._stream(algorithm, snr_db, run, skip + min(most, PIECE)):
             sent, estimates = sent[skip:][: most - count], estimates[skip:][: most - count]

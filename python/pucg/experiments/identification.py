@@ -59,7 +59,9 @@ class Identification:
         tasks = [(algorithm, run) for run in range(self.runs)]
         return float(np.median(list(run_all(self._run_mse, tasks, executor, "eq. 44"))))
 
-    def predicted_taps(self, algorithm: LeastSquares, executor: Executor | None = None) -> np.ndarray:
+    def predicted_taps(
+        self, algorithm: LeastSquares, executor: Executor | None = None
+    ) -> np.ndarray:
         """The mean over runs of eq. 36."""
         tasks = [(algorithm, run) for run in range(self.runs)]
         return np.mean(list(run_all(self._run_taps, tasks, executor, "eq. 36")), axis=0)
@@ -75,7 +77,10 @@ class Identification:
         return size, reseeded(algorithm, run).selection, algorithm.forgetting_for(size)
 
     def _run_mse(self, algorithm: LeastSquares, run: int) -> np.ndarray:
-        return theory.run_mse(self.signals(run)[0], *self._model(algorithm, run), self.noise_variance)
+        return theory.run_mse(
+            self.signals(run)[0], *self._model(algorithm, run), self.noise_variance
+        )
 
     def _run_taps(self, algorithm: LeastSquares, run: int) -> np.ndarray:
-        return theory.mean_taps(*self.signals(run), *self._model(algorithm, run))
+        x, d = self.signals(run)
+        return theory.mean_taps(x, d, *self._model(algorithm, run))

@@ -25,7 +25,13 @@ def library() -> ctypes.CDLL | None:
 
 
 def time_liquid(
-    kind: str, num_taps: int, x: np.ndarray, desired: np.ndarray, trained: int, count: int, kept: int
+    kind: str,
+    num_taps: int,
+    x: np.ndarray,
+    desired: np.ndarray,
+    trained: int,
+    count: int,
+    kept: int,
 ) -> tuple[float, np.ndarray]:
     """As blocks.timing.time_equalizer, but with no flowgraph."""
     y = np.zeros_like(x)

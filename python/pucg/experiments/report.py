@@ -12,15 +12,20 @@ from pucg.plots import figure
 from pucg.signals import decibels
 
 _FIGURES = ["figure2", "figure3", "figure4", "figure5", "figure6", "exactcg"]
-FILES = ["report.md", "table1.csv", *(name + kind for name in _FIGURES for kind in (".png", ".csv"))]
+FILES = [
+    "report.md",
+    "table1.csv",
+    *(name + kind for name in _FIGURES for kind in (".png", ".csv")),
+]
 
 _CHOICES = """\
 - The steady state is the mean of samples 2000 to 2400: a few runs overshoot at the start and are
   still recovering at sample 1200, where the plots end. Times are samples to come within 3 dB of it.
 - The windows of the sequential and stochastic rules wrap round, so that each holds M taps. Eq. 22
   leaves a short last window when M does not divide N, and that misses Table 1 at M=12.
-- "Theory" is the median, over runs and instants, of eq. 44 on each run's own matrices; near-singular
-  ones ruin the mean. "Closed form" is eq. 44 on expected matrices, and is too hopeful for the window rules.
+- "Theory" is the median, over runs and instants, of eq. 44 on each run's own matrices;
+  near-singular ones ruin the mean. "Closed form" is eq. 44 on expected matrices, and is too
+  hopeful for the window rules.
 - The paper does not write out partial RLS and EDS. Here RLS has û on both sides of its update, and
   EDS makes one Gauss-Seidel sweep a sample. Figure 5 uses the white input.
 - For Figure 6 the paper gives only the channel, N, M and the runs. Here SNR is taken at the
@@ -95,7 +100,12 @@ def _save_exact(stem: Path, result: Reproduction) -> None:
     picture, axes = figure(1, 2, 5.5, 4.4)
     identification = {label: mse[:400] for label, mse in result.exact_identification.items()}
     draw_learning(axes[0], identification, "Identification, correlated input")
-    draw_learning(axes[1], result.exact_equalization, "Equalization at 20 dB", result.equalization.mmse(20).mse)
+    draw_learning(
+        axes[1],
+        result.exact_equalization,
+        "Equalization at 20 dB",
+        result.equalization.mmse(20).mse,
+    )
     picture.savefig(stem.with_suffix(".png"))
     experiments = {"identification": identification, "equalization": result.exact_equalization}
     header = [f"{name}: {label} (dB)" for name, curves in experiments.items() for label in curves]
@@ -117,7 +127,16 @@ def write_report(result: Reproduction, folder: Path) -> None:
     _save_exact(folder / "exactcg", result)
     write_csv(
         folder / "table1.csv",
-        ["rule", "m", "paper_simulated_db", "paper_theory_db", "simulated_db", "theory_db", "closed_form_db", "converged"],
+        [
+            "rule",
+            "m",
+            "paper_simulated_db",
+            "paper_theory_db",
+            "simulated_db",
+            "theory_db",
+            "closed_form_db",
+            "converged",
+        ],
         (
             [type(row.rule).__name__, row.rule.m, *(row.paper or ("", "")), *row[2:], row.converged]
             for row in result.table

@@ -82,7 +82,9 @@ def open_source(path: Path, unknown_format: str | None = None) -> Source:
         if not path.is_file():
             raise ValueError("not a regular file")
         if name is None:
-            raise ValueError(f"unknown sample format; use --format with one of {', '.join(FORMATS)}")
+            raise ValueError(
+                f"unknown sample format; use --format with one of {', '.join(FORMATS)}"
+            )
         readers = {"sigmf": _sigmf, "wav": _wav, "npy": _npy, "csv": _csv}
         source = _raw(path, name) if name in RAW else readers[name](path)
         if source.count == 0:
@@ -147,15 +149,17 @@ def _sigmf(path: Path) -> Source:
         with warnings.catch_warnings():
             # The library only warns of data that end too soon.
             warnings.simplefilter("error", UserWarning)
-            recording = sigmf.fromfile(str(path), skip_checksum=True)
-            datatype = recording.get_global_field(sigmf.DATATYPE_KEY)
-            if recording.get_global_field(sigmf.SHA512_KEY):
-                recording.calculate_hash()
+            recording = sigmf.fromfile(str(path))
     except UserWarning as error:
         raise ValueError(f"truncated: {error}") from error
+    except TypeError as error:
+        raise ValueError(f"unknown sample format or bad metadata: {error}") from error
     except Exception as error:  # bad metadata surfaces as almost any type
         raise ValueError(f"not a valid SigMF recording: {error}") from error
-    if not re.fullmatch(r"[cr]((f32|f64|[iu]32|[iu]16)_[lb]e|[iu]8(_[lb]e)?)", datatype):
+    if not isinstance(recording, sigmf.SigMFFile):
+        raise ValueError("is a collection; name one of its recordings")
+    datatype = recording.get_global_field(sigmf.DATATYPE_KEY)
+    if not re.fullmatch(r"[cr]((f32|f64|[iu]32|[iu]16)_[lb]e|[iu]8(_[lb]e)?)", str(datatype)):
         raise ValueError(f"unknown sample format {datatype!r}")
     if recording.num_channels != 1:
         raise ValueError(f"has {recording.num_channels} channels; it needs 1")
@@ -176,6 +180,8 @@ def _csv(path: Path) -> Source:
 
     def read(start: int, count: int) -> np.ndarray:
         spool.seek(4 * columns * start)
-        return np.frombuffer(spool.read(4 * columns * count), np.float32).reshape(-1, columns).copy()
+        return (
+            np.frombuffer(spool.read(4 * columns * count), np.float32).reshape(-1, columns).copy()
+        )
 
     return Source((path,), count, None, read)

@@ -44,7 +44,9 @@ class ExactCGLearner(Learner):
         self.peak = max(level, self.peak * decay**0.5)
         rule = self.settings.selection
         period = rule.period(self.size) if rule else 1
-        worthwhile = np.vdot(block.errors, block.errors).real / 8
+        worthwhile = np.vdot(block.errors, block.errors).real / (
+            8 if self.age > 4 * self.size else 1
+        )
         # One round is enough unless the solution has just moved far. While the data are few,
         # stopping early keeps the taps from fitting noise.
         for _ in range(8 if count >= period and self.age > 2 * self.size else 1):
