@@ -63,7 +63,7 @@ public:
         for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
             constexpr int width = strip;
             typename S::Sum sums[width];
-            accumulate(sums, first, x, choice.chosen, choice.chosen + choice.count);
+            accumulate(sums, first, x, choice.chosen, choice.count);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 product.store((first + v) * lanes, sums[v].plain());
@@ -121,7 +121,7 @@ public:
                     sums[v].add(updated, factor);
                 }
             }
-            accumulate(sums, first, x, choice.others, choice.others + size_ - choice.count);
+            accumulate(sums, first, x, choice.others, size_ - choice.count);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 product.store((first + v) * lanes, sums[v].plain());
@@ -131,10 +131,11 @@ public:
 private:
     template <int Width>
     PUCG_INLINE void accumulate(typename S::Sum (&sums)[Width], int first, View<Sample> x,
-                                const int* begin, const int* end) const {
-        for (const int* j = begin; j != end; ++j) {
-            const Column source = column(*j, first);
-            const Scalar factor = x[*j];
+                                const int* columns, int count) const {
+        for (int k = 0; k < count; ++k) {
+            const int j = columns[k];
+            const Column source = column(j, first);
+            const Scalar factor = x[j];
             PUCG_UNROLL
             for (int v = 0; v < Width; ++v)
                 sums[v].add(source.load(v * lanes), factor);

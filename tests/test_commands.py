@@ -169,6 +169,7 @@ def test_every_sigmf_datatype(tmp_path, kind, number):
         "\ufeff0.5,-1\r\n2,0.3\r\n",
         "\ufeffI,Q\r\n\r\n0.5,-1\r\n\r\n2,0.3\r\n,\r\n",
         '\n"real","imag"\n"0.5", "-1"\n 2 , 0.3 \n  \n',
+        ",I,Q,note\n0,0.5,-1,first\n1,2,0.3,\n",
         "Q,I\n-1,0.5\n0.3,2\n",
         "# I,Q\n0.5,-1,\r2,0.3,\r",
     ],
@@ -194,6 +195,8 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("time,volts\n0.0,1.5\n", "columns"),
         ("0.5,1\n0.7\n", "line 2"),
         ("0.5,1\n,1\n", "line 2 is not numbers"),
+        ("0.5,1\n#DIV/0!,1\n", "line 2 is not numbers"),
+        ("n/a\n0.5\n", "line 1 is not numbers"),
         ("I,Q\n", "no samples"),
     ],
 )

@@ -1,6 +1,7 @@
 """Samples in CSV: one real column, or I and Q."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -9,14 +10,8 @@ import numpy as np
 
 _IN_PHASE, _QUADRATURE = {"i", "re", "real"}, {"q", "im", "imag", "imaginary"}
 _DECIMAL_COMMAS = "save it with commas between values and decimal points"
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+# A column's name. An index column may have none.
+_NAME = re.compile(r"(?!(nan|inf|infinity)$)([^\W\d][\w ()\[\]-]*)?", re.IGNORECASE)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -26,7 +21,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
             for row in reader:
                 while row and not row[-1].strip():
                     row.pop()
-                if row and not row[0].startswith("#"):
+                if row and not row[0].startswith("# "):
                     yield reader.line_num, row
         except (UnicodeDecodeError, csv.Error) as error:
             raise ValueError(f"not CSV text in UTF-8 ({error})") from error
@@ -36,23 +31,27 @@ def _column_order(header: list[str]) -> list[int]:
     names = [name.strip().lower() for name in header]
     if len(names) == 1:
         return [0]
-    for order in [0, 1], [1, 0]:
-        if len(names) == 2 and names[order[0]] in _IN_PHASE and names[order[1]] in _QUADRATURE:
-            return order
+    in_phase = [at for at, name in enumerate(names) if name in _IN_PHASE]
+    quadrature = [at for at, name in enumerate(names) if name in _QUADRATURE]
+    if len(in_phase) == len(quadrature) == 1:
+        return in_phase + quadrature
     raise ValueError(f"its columns are {', '.join(header)!r}; it needs one column, or I and Q")
 
 
-def _refuse(line: int, row: list[str], columns: int) -> None:
+def _values(line: int, row: list[str], order: list[int], width: int) -> list[float]:
+    try:
+        if len(row) <= width:
+            return [float(row[at]) for at in order]
+    except (ValueError, IndexError):
+        pass
     text = ",".join(row)
     if ";" in text or "\t" in text:
-        separator = "semicolons" if ";" in text else "tabs"
-        raise ValueError(f"line {line} has {separator}; {_DECIMAL_COMMAS}")
-    if len(row) != columns or any("," in field for field in row):
-        raise ValueError(
-            f"line {line} has decimal commas, or not the {columns} value(s) expected: {text[:60]!r}"
-        )
-    if not all(map(_is_number, row)):
-        raise ValueError(f"line {line} is not numbers: {text[:60]!r}")
+        cause = f"has {'semicolons' if ';' in text else 'tabs'}; {_DECIMAL_COMMAS}"
+    elif len(row) > width or any("," in field for field in row):
+        cause = "has decimal commas, or more values than the first line"
+    else:
+        cause = "lacks a value" if len(row) <= max(order) else "is not numbers"
+    raise ValueError(f"line {line} {cause}: {text[:60]!r}")
 
 
 def read_table(path: Path) -> Iterator[np.ndarray]:
@@ -61,22 +60,15 @@ def read_table(path: Path) -> Iterator[np.ndarray]:
     line, first = next(rows, (0, []))
     if not first:
         return
-    header = not any(char in ",".join(first) for char in ";\t") and all(
-        field.strip()[:1].isalpha() and not _is_number(field) for field in first
-    )
+    header = all(_NAME.fullmatch(field.strip()) for field in first)
     order = _column_order(first) if header else [0, 1][: len(first)]
+    width = len(first) if header else len(order)
     if not header:
         rows = chain([(line, first)], rows)
     # Without a header, "-0,25" could be I and Q, or minus a quarter.
-    ambiguous = not header and len(order) == 2
+    ambiguous = not header and width == 2
     while some := list(islice(rows, 2**15)):
-        try:
-            values = np.array([row for _, row in some], float).reshape(len(some), len(order))
-        except ValueError:
-            for line, row in some:
-                _refuse(line, row, len(order))
-            raise
+        yield np.array([_values(line, row, order, width) for line, row in some])
         ambiguous = ambiguous and all("." not in a + b and b[0].isdigit() for _, (a, b) in some)
-        yield values[:, order]
     if ambiguous:
         raise ValueError(f"could be I,Q or decimal commas; add the header I,Q or {_DECIMAL_COMMAS}")
