@@ -42,7 +42,10 @@ public:
     Scalar at(int i, int j) const { return column(j).from(i - i % lanes)[i % lanes]; }
     void set(int i, int j, Scalar value) { column(j).from(i - i % lanes).set(i % lanes, value); }
 
-    void clear() { values_.clear(); }
+    void clear() {
+        values_.clear();
+        backwards_ = false;
+    }
     void add_to_diagonal(Real value) {
         for (int i = 0; i < size_; ++i)
             set(i, i, {at(i, i).re + value});
@@ -63,7 +66,7 @@ public:
         for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
             constexpr int width = strip;
             typename S::Sum sums[width];
-            accumulate(sums, first, x, choice.chosen, choice.count);
+            accumulate<1>(sums, first, x, choice.chosen, choice.count);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 product.store((first + v) * lanes, sums[v].plain());
@@ -98,42 +101,60 @@ public:
     }
 
     // A += weight conj(u) u^T, then product = A x, in one pass. Columns outside the choice, where
-    // u is zero, are only read. Inlined, its loops would run short of registers.
-    __attribute__((noinline)) void add_outer_and_multiply(View<Sample> u, Real weight,
-                                                          Choice choice, View<Sample> x,
-                                                          View<Sample> product) {
-        for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
+    // u is zero, are only read.
+    PUCG_INLINE void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
+                                            View<Sample> x, View<Sample> product) {
+        // A matrix too large for the first-level cache is crossed there and back, so that each
+        // pass starts on what the last one left in it.
+        backwards_ = !backwards_ && size_ * pitch_ * sizeof(Real) > 32768;
+        if (backwards_)
+            fused_pass<-1>(u, weight, choice, x, product);
+        else
+            fused_pass<1>(u, weight, choice, x, product);
+    }
+
+private:
+    // Inlined, its loops would run short of registers.
+    template <int Direction>
+    __attribute__((noinline)) void fused_pass(View<Sample> u, Real weight, Choice choice,
+                                              View<Sample> x, View<Sample> product) {
+        for_strips<S::strip>(vectors_, [&](auto strip, int start) PUCG_LAMBDA {
             constexpr int width = strip;
+            const int first = Direction > 0 ? start : vectors_ - start - width;
             Pack left[width];
             typename S::Sum sums[width];
+            // A pass starts where the last one ended: on the columns outside the choice.
+            const int others = size_ - choice.count;
+            const bool others_first = start == 0 && width < vectors_;
+            if (others_first)
+                accumulate<Direction>(sums, first, x, choice.others, others);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 left[v] = u.load((first + v) * lanes).conj().scaled(weight);
             for (int k = 0; k < choice.count; ++k) {
-                const int j = choice.chosen[k];
+                const int j = choice.chosen[Direction > 0 ? k : choice.count - 1 - k];
                 const Column target = column(j, first);
                 const Scalar right = u[j], factor = x[j];
                 PUCG_UNROLL
                 for (int v = 0; v < width; ++v) {
-                    const int at = v * lanes;
-                    const Pack updated = target.load(at).plus(left[v], right);
-                    target.store(at, updated);
+                    const Pack updated = target.load(v * lanes).plus(left[v], right);
+                    target.store(v * lanes, updated);
                     sums[v].add(updated, factor);
                 }
             }
-            accumulate(sums, first, x, choice.others, size_ - choice.count);
+            if (!others_first)
+                accumulate<Direction>(sums, first, x, choice.others, others);
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 product.store((first + v) * lanes, sums[v].plain());
         });
     }
 
-private:
-    template <int Width>
+    template <int Direction, int Width>
     PUCG_INLINE void accumulate(typename S::Sum (&sums)[Width], int first, View<Sample> x,
                                 const int* columns, int count) const {
         for (int k = 0; k < count; ++k) {
-            const int j = columns[k];
+            const int j = columns[Direction > 0 ? k : count - 1 - k];
             const Column source = column(j, first);
             const Scalar factor = x[j];
             PUCG_UNROLL
@@ -142,6 +163,7 @@ private:
         }
     }
 
+    bool backwards_ = false;
     int size_, vectors_;
     std::size_t pitch_;
     Buffer<Real> values_;
