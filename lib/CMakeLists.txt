@@ -1,7 +1,8 @@
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-# The loops are vectorised by hand; -O3 only adds build time.
+# The loops are vectorised by hand. -O3 only adds build time, and the compiler's own vectoriser
+# packs scalar state in ways that slow the per-sample algorithms by about 8%.
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-Wall -Wextra $<$<BOOL:${PUCG_WERROR}>:-Werror>)
 
@@ -15,7 +16,8 @@ function(add_kernel name vector_bytes)
   add_library(kernel_${name} OBJECT kernel.cpp)
   target_include_directories(kernel_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(kernel_${name} PRIVATE PUCG_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(kernel_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
+  target_compile_options(kernel_${name} PRIVATE -ffp-contract=fast -fno-math-errno
+                                                -fno-tree-vectorize ${ARGN})
   target_sources(pucg PRIVATE $<TARGET_OBJECTS:kernel_${name}>)
 endfunction()
 

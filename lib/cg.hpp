@@ -25,35 +25,51 @@ public:
     }
 
     PUCG_INLINE void update(const Block<Sample>& block, View<Sample> u, View<Sample> w) {
-        const int size = this->size_;
+        // At 30 taps, loop and call overheads would cost as much as the arithmetic.
+        if (S::padded(this->size_) == short_size)
+            update<short_size>(block, u, w);
+        else
+            update<0>(block, u, w);
+    }
+
+private:
+    static constexpr int short_size = 2 * lanes;
+
+    template <int Size>
+    PUCG_INLINE void update(const Block<Sample>& block, View<Sample> u, View<Sample> w) {
+        const int size = Size ? Size : this->size_;
         const View<Sample> g = g_, p = p_, q = q_;
         const Real forgetting = Real(this->settings_.forgetting);
         scale_.multiply(this->settings_.forgetting, r_);
-        const Real scale = Real(scale_.value);
-        const Scalar slope = p.conj_dot(g, size).scaled(Real(this->settings_.step));
-        const Real residual = g.inner(g, size);
-        const Real per_residual = residual > 0 ? 1 / residual : 0;
-        r_.add_outer_and_multiply(u, unit_ / scale, this->selector_.choice(), p, q);
+        const Real per_scale = Real(1 / scale_.value);
+        if constexpr (Size > 0)
+            r_.template fused_strip<1, Size / lanes>(0, false, u, unit_ * per_scale,
+                                                     this->selector_.choice(), p, q);
+        else
+            r_.add_outer_and_multiply(u, unit_ * per_scale, this->selector_.choice(), p, q);
 
+        this->selector_.prepare_next(block);
         // q lacks the running scale, so alpha is kept in two forms.
         const Real curvature = p.inner(q, size);
+        const Scalar slope = p.conj_dot(g, size).scaled(Real(this->settings_.step));
         const Scalar along_q = slope.scaled(curvature > 0 ? -1 / curvature : 0);
-        const Scalar alpha = along_q.scaled(-1 / scale), error = block.errors[0].scaled(unit_);
-        Pack change;
+        const Scalar alpha = along_q.scaled(-per_scale), error = block.errors[0].scaled(unit_);
+        const Real residual = g.inner(g, size);
+        typename S::Sum change;
         for (int i = 0; i < size; i += lanes) {
             const Pack old = g.load(i);
             const Pack next =
                 old.scaled(forgetting).plus(u.load(i).conj(), error).plus(q.load(i), along_q);
-            change = change.plus((next - old).conj(), next);
+            change.add(next - old, next);
             g.store(i, next);
             w.store(i, w.load(i).plus(p.load(i), alpha));
         }
-        const Scalar beta = S::total(change).scaled(per_residual);
+        const Scalar beta =
+            S::total(change.first_conjugated()).scaled(residual > 0 ? 1 / residual : 0);
         for (int i = 0; i < size; i += lanes)
             p.store(i, g.load(i).plus(p.load(i), beta));
     }
 
-private:
     Matrix<Sample> r_;
     Array<Sample> g_, p_, q_;
     RunningScale scale_;

@@ -64,11 +64,10 @@ public:
         if (!this->selector_.choose(block))
             return;
         View<Sample> thinned = block.u;
-        if (this->selector_.partial()) {
+        if (this->selector_.partial())
             this->selector_.thin(block.u, thinned = thinned_);
-            this->selector_.prepare_next(block);
-        }
         recursion.update(block, thinned, taps);
+        this->selector_.prepare_next(block);
     }
 
 private:

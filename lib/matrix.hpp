@@ -113,6 +113,35 @@ public:
             fused_pass<1>(u, weight, choice, x, product);
     }
 
+    // The same for the rows of Width vectors from vector `first` on.
+    template <int Direction, int Width>
+    PUCG_INLINE void fused_strip(int first, bool others_first, View<Sample> u, Real weight,
+                                 Choice choice, View<Sample> x, View<Sample> product) {
+        Pack left[Width];
+        typename S::Sum sums[Width];
+        if (others_first)
+            accumulate<Direction>(sums, first, x, choice.others, size_ - choice.count);
+        PUCG_UNROLL
+        for (int v = 0; v < Width; ++v)
+            left[v] = u.load((first + v) * lanes).conj().scaled(weight);
+        for (int k = 0; k < choice.count; ++k) {
+            const int j = choice.chosen[Direction > 0 ? k : choice.count - 1 - k];
+            const Column target = column(j, first);
+            const Scalar right = u[j], factor = x[j];
+            PUCG_UNROLL
+            for (int v = 0; v < Width; ++v) {
+                const Pack updated = target.load(v * lanes).plus(left[v], right);
+                target.store(v * lanes, updated);
+                sums[v].add(updated, factor);
+            }
+        }
+        if (!others_first)
+            accumulate<Direction>(sums, first, x, choice.others, size_ - choice.count);
+        PUCG_UNROLL
+        for (int v = 0; v < Width; ++v)
+            product.store((first + v) * lanes, sums[v].plain());
+    }
+
 private:
     // Inlined, its loops would run short of registers.
     template <int Direction>
@@ -120,33 +149,10 @@ private:
                                               View<Sample> x, View<Sample> product) {
         for_strips<S::strip>(vectors_, [&](auto strip, int start) PUCG_LAMBDA {
             constexpr int width = strip;
-            const int first = Direction > 0 ? start : vectors_ - start - width;
-            Pack left[width];
-            typename S::Sum sums[width];
             // A pass starts where the last one ended: on the columns outside the choice.
-            const int others = size_ - choice.count;
-            const bool others_first = start == 0 && width < vectors_;
-            if (others_first)
-                accumulate<Direction>(sums, first, x, choice.others, others);
-            PUCG_UNROLL
-            for (int v = 0; v < width; ++v)
-                left[v] = u.load((first + v) * lanes).conj().scaled(weight);
-            for (int k = 0; k < choice.count; ++k) {
-                const int j = choice.chosen[Direction > 0 ? k : choice.count - 1 - k];
-                const Column target = column(j, first);
-                const Scalar right = u[j], factor = x[j];
-                PUCG_UNROLL
-                for (int v = 0; v < width; ++v) {
-                    const Pack updated = target.load(v * lanes).plus(left[v], right);
-                    target.store(v * lanes, updated);
-                    sums[v].add(updated, factor);
-                }
-            }
-            if (!others_first)
-                accumulate<Direction>(sums, first, x, choice.others, others);
-            PUCG_UNROLL
-            for (int v = 0; v < width; ++v)
-                product.store((first + v) * lanes, sums[v].plain());
+            fused_strip<Direction, width>(Direction > 0 ? start : vectors_ - start - width,
+                                          start == 0 && width < vectors_, u, weight, choice, x,
+                                          product);
         });
     }
 

@@ -15,7 +15,7 @@ class Selector {
 
 public:
     explicit Selector(int taps)
-        : taps_(taps), cycle_(2 * taps), sorted_(taps), lists_(4 * (taps + lanes)),
+        : taps_(taps), cycle_(2 * taps), sorted_(taps), lists_(2 * (taps + lanes)),
           powers_(S::padded(taps)), ranks_(S::padded(taps)), rank_(ranks_.data()) {
         for (int i = 0; i < 2 * taps; ++i)
             cycle_[i] = i % taps;
@@ -66,11 +66,10 @@ public:
                 [](int* begin, int*, int* end, auto larger) { std::sort(begin, end, larger); });
         }
         ranked_at_ = block.clock;
-        choice_ = listed_;
         return true;
     }
-    // After `thin`: ranks the next regressor now, if it has arrived. The work then overlaps this
-    // sample's update instead of delaying the next.
+    // Once the choice has been used: ranks the next regressor now, if it has arrived. The work
+    // then fills the waits in this sample's update instead of delaying the next.
     PUCG_INLINE void prepare_next(const Block<Sample>& block) {
         if (ranked_at_ == block.clock && block.lines.forward.has_staged()) {
             slide(block.lines.forward, -1);
@@ -111,7 +110,6 @@ private:
         rank_powers([](int* begin, int* cut, int* end, auto larger) {
             std::nth_element(begin, cut, end, larger);
         });
-        choice_ = listed_;
     }
 
     // Ties go to the lower index.
@@ -130,11 +128,8 @@ private:
 
     // In rising order, so that passes over a matrix stay easy to prefetch.
     PUCG_INLINE void list_choice() {
-        // The lists of the present choice are still in use.
-        const int room = taps_ + lanes;
-        int* chosen = lists_.data() + (listed_.chosen == lists_.data() ? 2 * room : 0);
-        int* others = chosen + room;
-        listed_ = {chosen, others, m_};
+        int *chosen = lists_.data(), *others = chosen + taps_ + lanes;
+        choice_ = {chosen, others, m_};
         for (int i = 0, taps = taps_; i < taps; i += lanes)
             S::split(i, std::min(lanes, taps - i), S::load(rank_ + i), Real(m_), chosen, others);
     }
@@ -172,7 +167,7 @@ private:
     Buffer<int> cycle_, sorted_, lists_;
     Buffer<Real> powers_, ranks_;
     Real* rank_; // each tap's place in the order
-    Choice choice_{}, listed_{};
+    Choice choice_{};
 };
 
 } // namespace

@@ -105,7 +105,7 @@ private:
 
     int slot() const { return static_cast<int>(clock_ & (group_length - 1)); }
 
-    void run_chunk(const Job<Sample>& job, std::size_t start, std::size_t end) {
+    void run_chunk(const Job<Sample> job, std::size_t start, std::size_t end) {
         const int outputs = static_cast<int>(end - start);
         lines_.forward.stage(job.input + start * lines_.forward.stride, outputs, guarded_);
         lines_.feedback.make_room(lines_.feedback.taps ? outputs : 0);
@@ -145,7 +145,10 @@ private:
         }
     }
 
-    void open_block() {
+    PUCG_INLINE void open_block() {
+        length_ = 1;
+        if (learning_ && learner_->method() != Method::exact_cg)
+            return;
         length_ = learning_ ? learner_->block_length() : longest_block(0);
         // End on a group boundary where the length allows, or every vector would be split.
         if (length_ % group_length == 0)
