@@ -18,6 +18,9 @@ function(add_kernel name vector_bytes)
   target_compile_definitions(kernel_${name} PRIVATE PUCG_VECTOR_BYTES=${vector_bytes})
   target_compile_options(kernel_${name} PRIVATE -ffp-contract=fast -fno-math-errno
                                                 -fno-tree-vectorize ${ARGN})
+  # Starting the long chains of each sample early gains another 6%.
+  target_compile_options(kernel_${name} PRIVATE
+                         "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   target_sources(pucg PRIVATE $<TARGET_OBJECTS:kernel_${name}>)
 endfunction()
 

@@ -8,6 +8,7 @@ from pucg.signals import upsample
 
 # Of noise passing at one position and frequency. The receiver then checks every candidate.
 FALSE_ALARM = 1e-8
+MAX_BANK = 2**23  # values in all the correlators' spectra
 
 
 def noise_quantile(fitted: int, length: int, probability: float) -> float:
@@ -40,6 +41,8 @@ class Detector:
         self.frame_length = fft.next_fast_len(max(4096, 8 * self.reach))
         # Half a cycle over the training between correlators loses at most 0.9 dB.
         steps = round(max_offset * 2 * self._length)
+        if (2 * steps + 1) * self.frame_length > MAX_BANK:
+            raise ValueError("max_offset is too wide to search with this training and sps")
         cycles = np.outer(
             np.arange(-steps, steps + 1), np.arange(self._length) / (2 * self._length)
         )

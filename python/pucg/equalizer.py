@@ -217,7 +217,7 @@ class Equalizer(Adaptive):
     def _begin_segment(self) -> list[str]:
         names = []
         if self._state == State.TRAINING and self._trained == len(self.training):
-            self._state = State.DECISIONS
+            self._state, self._tracking = State.DECISIONS, self._carrier
             names.append("payload")
         if self._due and self._due[0] == self._position:
             self._due = [due for due in self._due if due > self._position]
