@@ -93,7 +93,9 @@ def test_recordings_reach_least_squares(name, scale):
     x = np.fromfile(RECORDINGS / f"{name}.rx.cf32", np.complex64)
     sent = np.fromfile(RECORDINGS / f"{name}.symbols.cf32", np.complex64)
     eq = pucg.Equalizer(31, np.unique(sent), sent[:200], sps=2)
-    assert error_db(eq, eq.process(x * scale), sent, 200) < LEAST_SQUARES_DB[name] + 0.5
+    level = error_db(eq, eq.process(x * scale), sent, 200)
+    print(name, level)
+    assert level < LEAST_SQUARES_DB[name] + 0.5
     assert not any(eq.interventions.values())
 
 

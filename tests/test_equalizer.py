@@ -83,8 +83,7 @@ def test_blind_start(order, channel, sps, offset, level):
     for seed in range(5):
         sent, x = link(12000, channel, 25, points, sps, seed)
         eq = pucg.Equalizer(21, points, sps=sps, blind=True)
-        out, events = events_of(eq, level * rotated(x, offset / sps))
-        print(events[:3])
+        out = eq.process(level * rotated(x, offset / sps))
         assert best_blind_ser(out, sent, points) == 0, seed
         assert eq.locked and eq.state == pucg.State.DECISIONS
 

@@ -189,3 +189,60 @@ def test_hardware_flowgraphs_agree_with_the_radio_blocks(compiled, name):
         for block in replay:
             if block["name"] in ("chain", "training", "payload", "samp_rate", "symbol_rate"):
                 assert blocks[block["name"]]["parameters"] == block["parameters"]
+
+
+def test_ser_messages_show_in_qt_sinks(compiled):
+    script = """
+import sip
+from gnuradio import qtgui
+from PyQt5 import Qt
+box = qtgui.edit_box_msg(qtgui.DOUBLE, "", "SER", True, True, "ser", None)
+plot = qtgui.time_sink_f(1, 1, "SER", 0, None)
+top.msg_connect(top.ser_sink, "ser", box, "val")
+top.msg_connect(top.ser_sink, "stats", plot, "in")
+field = sip.wrapinstance(box.qwidget(), Qt.QWidget).findChildren(Qt.QLineEdit)[-1]
+top.start()
+top.set_snr_db(9)
+until(lambda: top.ser_sink.count() > 200_000)
+result = float(field.text())
+"""
+    assert drive(compiled["equalizer_demo_qt"], script) == pytest.approx(8e-3, rel=0.25)
+
+
+def test_freshly_placed_blocks_work_and_give_the_default_algorithm(tmp_path):
+    def block(name, kind, **parameters):
+        states = {"coordinate": [0, 0], "rotation": 0, "state": "enabled"}
+        return {"name": name, "id": kind, "parameters": parameters, "states": states}
+
+    def replace_all(_, flowgraph):
+        flowgraph["blocks"] = [
+            block("source", "blocks_vector_source_x", vector="pucg.random_symbols('qpsk', 3000)"),
+            block("algorithm", "variable_pucg_algorithm"),
+            block("equalizer", "pucg_equalizer_cc", show_state="True"),
+            block("state", "blocks_vector_sink_x", type="short"),
+            block("errors", "pucg_ser_sink_c"),
+            block("canceller", "pucg_adaptive_filter_xx", show_e="False"),
+            block("estimate", "blocks_null_sink"),
+            block("receiver", "pucg_burst_receiver_c"),
+            block("chain", "pucg_receive_chain_c"),
+        ]
+        wires = "equalizer:0 errors:0 canceller:0 canceller:1 receiver:0 chain:0"
+        flowgraph["connections"] = [
+            *(["source", "0", *wire.split(":")] for wire in wires.split()),
+            ["equalizer", "0", "errors", "1"],
+            ["equalizer", "3", "state", "0"],
+            ["canceller", "0", "estimate", "0"],
+        ]
+
+    script = """
+top.start()
+until(lambda: top.errors.count() > 9000 and top.receiver.count())
+top.stop(), top.wait()
+used = top.algorithm, top.equalizer.core.algorithm, top.canceller.core.algorithm
+result = [each.label for each in used], top.state.data()[-1], top.errors.ser() < 0.01
+"""
+    assert drive(edited("equalizer_demo_qt", tmp_path, replace_all), script) == [
+        ["ExactCG"] * 3,
+        2,
+        True,
+    ]

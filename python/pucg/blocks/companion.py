@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from importlib.util import module_from_spec, spec_from_file_location
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,10 @@ def grc_finds_blocks() -> bool:
     """Whether GRC, started on its own, would find our block definitions."""
     from gnuradio.grc.core.Config import Config  # slow to import
 
-    folders = Config(version=gr.version(), prefs=gr.prefs()).block_paths
+    # Later releases of 3.10 also ask for the prefix.
+    prefix = {"install_prefix": gr.prefix()}
+    prefix = prefix if "install_prefix" in signature(Config).parameters else {}
+    folders = Config(version=gr.version(), prefs=gr.prefs(), **prefix).block_paths
     return any(Path(folder, "pucg_equalizer_cc.block.yml").exists() for folder in folders)
 
 

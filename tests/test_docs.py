@@ -1,0 +1,76 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import COMPLEX_CHANNEL, ROOT, identification
+
+import pucg
+from pucg.cli import main
+from pucg.signals import transmit
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("apps/**/*.md")])
+# These run for minutes as written; test_experiments.py runs shorter forms of them.
+LONG = ("reproduce", "bench", "soak")
+
+
+def fenced(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+COMMANDS = [
+    line
+    for page in PAGES
+    for block in fenced(page, "sh")
+    for line in block.splitlines()
+    if line.startswith("pucg ")
+]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if fenced(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples(page, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(fenced(page, "python")))
+    done = subprocess.run(
+        [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, timeout=100
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.timeout(120, method="thread")
+@pytest.mark.parametrize("command", COMMANDS)
+def test_commands(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sent = pucg.random_symbols("qpsk", 4000).astype(np.complex64)
+    sent.tofile("symbols.cf32")
+    transmit(sent, COMPLEX_CHANNEL, 20, np.random.default_rng(0), 2).astype(np.complex64).tofile(
+        "rx.cf32"
+    )
+    for name, values in zip(["input.csv", "output.csv"], identification(2000), strict=True):
+        np.savetxt(name, np.c_[values.real, values.imag], delimiter=",")
+    arguments = shlex.split(command, comments=True)[1:]
+    if arguments[0] in LONG:
+        monkeypatch.setattr(f"pucg.cli.{arguments[0]}.run", lambda parsed: 0)
+    assert main(arguments) == 0
+
+
+def test_the_readme_demo(tmp_path):
+    said = subprocess.check_output([ROOT / "run", "demo"], cwd=tmp_path, text=True)
+    assert float(re.search(r"^SER +(\S+)", said, re.M)[1]) < 3.5e-3
+    assert "MMSE SER   2.64e-03" in said and "Kernel     native" in said
+    assert (tmp_path / "pucg-demo.png").stat().st_size
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
