@@ -214,14 +214,14 @@ struct Simd {
     }
     // Reads `count` (at most `lanes`) of the caller's samples.
     static PUCG_INLINE Pack read(const Sample* from, int count) {
-        if (count == lanes)
+        if (count >= lanes)
             return read(from);
         Sample some[lanes] = {};
         std::copy_n(from, count, some);
         return read(some);
     }
     static PUCG_INLINE void write(Sample* to, Pack value, int count) {
-        if (count == lanes)
+        if (count >= lanes)
             return write(to, value);
         Sample some[lanes];
         write(some, value);

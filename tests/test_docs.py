@@ -7,9 +7,9 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import COMPLEX_CHANNEL, ROOT, identification
 
 import pucg
+from helpers import COMPLEX_CHANNEL, ROOT, identification
 from pucg.cli import main
 from pucg.signals import transmit
 

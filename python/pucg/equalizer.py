@@ -1,6 +1,6 @@
 """The equalizer: sequences training, blind start and decisions over one engine."""
 
-from bisect import insort
+from bisect import bisect_right, insort
 from enum import IntEnum
 from typing import Any
 
@@ -220,7 +220,7 @@ class Equalizer(Adaptive):
             self._state, self._tracking = State.DECISIONS, self._carrier
             names.append("payload")
         if self._due and self._due[0] == self._position:
-            self._due = [due for due in self._due if due > self._position]
+            del self._due[: bisect_right(self._due, self._position)]
             _, mse, locked = self._status()
             # The taps are kept if they give the training about as well as they gave the data.
             self._mse_to_keep = 2 * mse + 1e-6 * power(self.training) if locked else 0.0
