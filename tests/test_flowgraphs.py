@@ -87,7 +87,7 @@ def test_sliders_may_share_the_names_of_algorithm_fields(tmp_path):
             )
 
     script = (
-        "top.start(); top.set_forgetting(0.95); result = top.identifier.core.algorithm.forgetting"
+        "top.start(); top.set_forgetting(0.95); result = top.estimator.core.algorithm.forgetting"
     )
     assert drive(edited("system_identification", tmp_path, add_variables), script) == 0.95
 
@@ -96,8 +96,8 @@ def test_system_identification_finds_the_taps(compiled):
     script = """
 top.start()
 top.set_m(12)
-until(lambda: top.identifier.nitems_written(0) > 48000)
-result = top.identifier.taps().tolist(), top.identifier.core.algorithm.label
+until(lambda: top.estimator.nitems_written(0) > 48000)
+result = top.estimator.taps().tolist(), top.estimator.core.algorithm.label
 """
     taps, label = drive(compiled["system_identification"], script)
     np.testing.assert_allclose(taps, PAPER_SYSTEM, atol=0.02)
