@@ -22,6 +22,8 @@ application = Qt.QApplication([])
 top = load_flowgraph(program)(**keywords)
 top.resize(1100, 860)
 top.show()
+if hasattr(top, "flowgraph_started"):  # later releases hold their probes until this is set
+    top.flowgraph_started.set()
 
 
 def tap(block, port=0, kind="c", vlen=1):

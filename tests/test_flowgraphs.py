@@ -41,7 +41,7 @@ def test_headless_demo_reaches_the_mmse_error_rate(compiled):
         [sys.executable, compiled["equalizer_demo"]], capture_output=True, text=True, timeout=60
     )
     assert done.stderr == ""  # which it is not on the NumPy path
-    assert 2.3e-3 < float(re.match(r"SER (\S+)", done.stdout)[1]) < 3.5e-3
+    assert 2.3e-3 < float(re.search(r"^SER (\S+)", done.stdout, re.M)[1]) < 3.5e-3
 
 
 def test_qt_demo_follows_its_slider(compiled):
