@@ -136,6 +136,24 @@ public:
         copy(forward.slice(age), forward.taps, u);
         copy(feedback.slice(age), feedback.taps, u + forward.taps);
     }
+    // Gathers the current regressor and returns its dot product with the weights.
+    PUCG_INLINE Scalar gather_and_filter(View<Sample> u, View<Sample> weights) const {
+        if (feedback.taps) {
+            gather(0, u);
+            return u.dot(weights, taps);
+        }
+        const View<Sample> from = forward.slice();
+        typename S::Sum sum;
+        const auto take = [&](int at, Pack value) PUCG_LAMBDA {
+            u.store(at, value);
+            sum.add(value, weights.load(at));
+        };
+        int i = 0;
+        for (; i + lanes < taps; i += lanes)
+            take(i, from.load(i));
+        take(i, from.load(i).where(S::first(taps - i)));
+        return S::total(sum.plain());
+    }
     // As Line::correlate, with zeros after the result.
     void correlate(int count, View<Sample> factors, int step, View<Sample> sum) const {
         forward.correlate(count, factors, step, sum);

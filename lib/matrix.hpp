@@ -159,6 +159,7 @@ private:
     template <int Direction, int Width>
     PUCG_INLINE void accumulate(typename S::Sum (&sums)[Width], int first, View<Sample> x,
                                 const int* columns, int count) const {
+#pragma GCC unroll 4
         for (int k = 0; k < count; ++k) {
             const int j = columns[Direction > 0 ? k : count - 1 - k];
             const Column source = column(j, first);

@@ -162,8 +162,7 @@ private:
         lines_.forward.advance(1);
         if (lines_.feedback.taps)
             lines_.feedback.push(clock_ ? last_target_.scaled(feedback_gain_) : Scalar{});
-        lines_.gather(0, u_);
-        const Scalar raw = u_.dot(taps_, size_);
+        const Scalar raw = lines_.gather_and_filter(u_, taps_);
         const bool rotate = S::complex && !slicer_.empty();
         const Scalar rotor = tracker_.rotors()[slot()];
         const Scalar symbol = rotate ? raw * rotor.conj() : raw;
