@@ -47,8 +47,8 @@ private:
                                                      this->selector_.choice(), p, q);
         else
             r_.add_outer_and_multiply(u, unit_ * per_scale, this->selector_.choice(), p, q);
-
         this->selector_.prepare_next(block);
+
         // q lacks the running scale, so alpha is kept in two forms.
         const Real curvature = p.inner(q, size);
         const Scalar slope = p.conj_dot(g, size).scaled(Real(this->settings_.step));

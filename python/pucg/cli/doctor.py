@@ -4,6 +4,7 @@ import platform
 import shlex
 import subprocess
 import sys
+import sysconfig
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -66,6 +67,16 @@ def _gnu_radio() -> Iterator[Finding]:
         yield Finding("GRC", "sees the blocks only when started with `pucg grc`")
 
 
+def _install_command(names: list[str]) -> str:
+    marker = Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+    if sys.prefix != sys.base_prefix or not marker.exists():
+        return f"{PYTHON} -m pip install {' '.join(names)}"
+    # The system's Python refuses a plain pip, and Debian has no package of sigmf.
+    packages = " ".join(f"python3-{name.replace('sigmf', 'pip')}" for name in names)
+    sigmf = f" && {PYTHON} -m pip install --user --break-system-packages sigmf"
+    return f"sudo apt install {packages}{sigmf if 'sigmf' in names else ''}"
+
+
 def _findings() -> Iterator[Finding]:
     yield Finding("gr-pucg", f"{pucg.__version__} in {PACKAGE}")
     yield Finding(
@@ -77,8 +88,8 @@ def _findings() -> Iterator[Finding]:
         remedy = "sudo apt install g++ python3-dev pybind11-dev, then install gr-pucg again"
         yield Finding("Kernel", "numpy, which is far slower than the C++ kernel", remedy)
     names = ("matplotlib", "sigmf", "soundfile", "tqdm")
-    if missing := " ".join(name for name in names if not find_spec(name)):
-        yield Finding("Commands", f"some need {missing}", f"{PYTHON} -m pip install {missing}")
+    if missing := [name for name in names if not find_spec(name)]:
+        yield Finding("Commands", f"some need {', '.join(missing)}", _install_command(missing))
     yield from _gnu_radio()
     yield Finding("Examples", str(EXAMPLES))
 
