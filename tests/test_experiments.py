@@ -10,7 +10,9 @@ import pytest
 import pucg
 from pucg.cli import main
 from pucg.experiments import Equalization, Identification
+from pucg.experiments.paper import FORGETTING, TABLE_1
 from pucg.experiments.report import FILES
+from pucg.signals import decibels
 
 
 def rows(path):
@@ -28,7 +30,7 @@ def test_quick_reproduction(tmp_path):
             assert float(row["simulated_db"]) == pytest.approx(
                 float(row["paper_simulated_db"]), abs=0.7
             )
-            # docs/reproduction.md describes this one known difference.
+            # That entry misses its 1 dB bound (the expected failure below); here it must not drift.
             differs = (row["rule"], row["m"]) == ("Sequential", "8")
             gap = float(row["paper_theory_db"]) - float(row["theory_db"])
             assert gap == (pytest.approx(1.05, abs=0.1) if differs else pytest.approx(0, abs=1))
@@ -42,6 +44,13 @@ def test_quick_reproduction(tmp_path):
         ("Fig. 2", "Periodic"),
         ("Table 1", "Theoretical"),
     ]
+
+
+@pytest.mark.xfail(strict=True, reason="eq. 44 for sequential CG at M=8 is 1.05 dB from Table 1")
+def test_theory_for_sequential_at_m_8_is_within_1_db_of_the_paper():
+    rule = pucg.Sequential(8)
+    predicted = decibels(Identification().predicted_mse(pucg.CG(rule, FORGETTING)))
+    assert predicted == pytest.approx(TABLE_1[rule][1], abs=1)
 
 
 def test_numbers_do_not_depend_on_the_executor():
