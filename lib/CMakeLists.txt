@@ -14,7 +14,7 @@ target_include_directories(pucg PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 
 function(add_kernel name vector_bytes)
   add_library(kernel_${name} OBJECT kernel.cpp)
-  target_include_directories(kernel_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(kernel_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)
   target_compile_definitions(kernel_${name} PRIVATE PUCG_VECTOR_BYTES=${vector_bytes})
   target_compile_options(kernel_${name} PRIVATE -ffp-contract=fast -fno-math-errno
                                                 -fno-tree-vectorize ${ARGN})

@@ -2,7 +2,7 @@
 // that the linker cannot merge wide code into the baseline.
 #include "kernel.hpp"
 
-#include "stream.hpp"
+#include "loops/stream.hpp"
 
 namespace pucg {
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pucg
-from pucg.constellations import nearest, power
+from pucg.settings.constellations import nearest, power
 from pucg.signals import PAPER_SYSTEM, decibels, fir, noise
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -5,7 +5,7 @@ import pytest
 
 import pucg
 from helpers import QAM16, QPSK, rotated
-from pucg.constellations import nearest
+from pucg.settings.constellations import nearest
 from pucg.signals import PAPER_CHANNEL, PULSE_HALF_LENGTH, fir, link_response, noise, upsample
 
 TRAINING = pucg.random_symbols(QPSK, 100, seed=1)

@@ -24,8 +24,8 @@ from helpers import (
     system,
 )
 from pucg.cli import main
-from pucg.constellations import nearest
 from pucg.files.sources import open_source
+from pucg.settings.constellations import nearest
 from pucg.signals import fir, noise, transmit
 
 SENT = pucg.random_symbols(QPSK, 4000).astype(np.complex64)

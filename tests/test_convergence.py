@@ -18,7 +18,7 @@ from helpers import (
     ser,
     system,
 )
-from pucg.constellations import nearest, power
+from pucg.settings.constellations import nearest, power
 from pucg.signals import PAPER_CHANNEL, PULSE_HALF_LENGTH, decibels, fir, link_response, transmit
 from pucg.theory import mmse_equalizer, regressors
 

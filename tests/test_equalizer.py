@@ -5,7 +5,7 @@ import pytest
 
 import pucg
 from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, aligned, error_db, rotated, ser
-from pucg.constellations import nearest
+from pucg.settings.constellations import nearest
 from pucg.signals import PAPER_CHANNEL, fir, noise, transmit
 
 NULL_CHANNEL = (0.407, 0.815, 0.407)

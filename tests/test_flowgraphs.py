@@ -13,7 +13,7 @@ from scipy import interpolate, signal
 from gnuradio import gr
 from helpers import FLOWGRAPHS, RECORDINGS, ROOT, needs_recordings, rotated
 from pucg.blocks.companion import compile_flowgraphs
-from pucg.constellations import power
+from pucg.settings.constellations import power
 from pucg.signals import PAPER_SYSTEM, noise
 from screen import HERE, drive, python_on_screen
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 import pucg
 from helpers import QAM16, QPSK
-from pucg.ser import confidence_interval
+from pucg.measure.ser import confidence_interval
 from pucg.signals import noise
 
 SENT = pucg.random_symbols(QPSK, 20000)

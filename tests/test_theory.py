@@ -6,7 +6,7 @@ import pytest
 import pucg
 from helpers import COMPLEX_CHANNEL, QAM16, identification, system
 from pucg import theory
-from pucg.constellations import nearest, power
+from pucg.settings.constellations import nearest, power
 from pucg.signals import PAPER_CHANNEL, decibels, fir, link_response, noise, upsample
 
 

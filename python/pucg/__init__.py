@@ -4,14 +4,14 @@ This package needs no GNU Radio. `from gnuradio import pucg` gives the same name
 """
 
 from pucg import signals, theory
-from pucg.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
-from pucg.backend import instruction_sets, kernel
-from pucg.burst import Burst, BurstReceiver
-from pucg.constellations import psk, qam, random_symbols
-from pucg.equalizer import Equalizer, State
-from pucg.filter import AdaptiveFilter
-from pucg.selection import MMax, Periodic, Selection, Sequential, Stochastic
-from pucg.ser import SerMeter
+from pucg.engine.backend import instruction_sets, kernel
+from pucg.filters.filter import AdaptiveFilter
+from pucg.measure.ser import SerMeter
+from pucg.receivers.burst import Burst, BurstReceiver
+from pucg.receivers.equalizer import Equalizer, State
+from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
+from pucg.settings.constellations import psk, qam, random_symbols
+from pucg.settings.selection import MMax, Periodic, Selection, Sequential, Stochastic
 from pucg.version import __version__
 
 __all__ = [

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pucg.constellations import power
+from pucg.settings.constellations import power
 
 PAPER_CHANNEL = (0.5, 1.2, 1.5, -1.0)
 _HALF_SYSTEM = (0.01, 0.02, -0.04, -0.08, 0.15, -0.3, 0.45, 0.6)

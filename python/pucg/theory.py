@@ -9,10 +9,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import linalg, special
 
-from pucg.algorithms import CG, RLS, Algorithm
-from pucg.checks import MAX_TAPS, finite_copy, same_length, whole_number
-from pucg.constellations import as_points, is_psk, nearest, power, spacing
-from pucg.selection import MMax, Periodic, Selection, Sequential, Stochastic, selection_mask
+from pucg.settings.algorithms import CG, RLS, Algorithm
+from pucg.settings.checks import MAX_TAPS, finite_copy, same_length, whole_number
+from pucg.settings.constellations import as_points, is_psk, nearest, power, spacing
+from pucg.settings.selection import (
+    MMax,
+    Periodic,
+    Selection,
+    Sequential,
+    Stochastic,
+    selection_mask,
+)
 from pucg.signals import noise
 
 

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pucg.algorithms import Algorithm
 from pucg.blocks.control import ControlledBlock, optional_ports
-from pucg.filter import AdaptiveFilter
+from pucg.filters.filter import AdaptiveFilter
+from pucg.settings.algorithms import Algorithm
 
 
 class _AdaptiveFilterBlock(ControlledBlock):

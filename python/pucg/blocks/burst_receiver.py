@@ -6,9 +6,9 @@ import numpy as np
 import pmt
 from numpy.typing import ArrayLike
 
-from pucg.algorithms import Algorithm
 from pucg.blocks.base import Block, pdu
-from pucg.burst import Burst, BurstReceiver
+from pucg.receivers.burst import Burst, BurstReceiver
+from pucg.settings.algorithms import Algorithm
 
 
 class burst_receiver_c(Block):

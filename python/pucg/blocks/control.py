@@ -7,9 +7,9 @@ import pmt
 from numpy.typing import ArrayLike
 
 from gnuradio import blocks
-from pucg.adaptive import INTERVENTIONS, Adaptive, Event
-from pucg.algorithms import Algorithm
 from pucg.blocks.base import Block, log
+from pucg.filters.adaptive import INTERVENTIONS, Adaptive, Event
+from pucg.settings.algorithms import Algorithm
 
 
 def _commands(message: Any) -> list[tuple[Any, Any]]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnuradio import blocks
-from pucg.backend import instruction_sets
 from pucg.blocks.companion import load_flowgraph
+from pucg.engine.backend import instruction_sets
 
 RECORDED = 6000
 

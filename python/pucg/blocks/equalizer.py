@@ -7,10 +7,10 @@ import numpy as np
 import pmt
 from numpy.typing import ArrayLike
 
-from pucg.algorithms import Algorithm
 from pucg.blocks.control import ControlledBlock, optional_ports
-from pucg.constellations import power
-from pucg.equalizer import Equalizer, State
+from pucg.receivers.equalizer import Equalizer, State
+from pucg.settings.algorithms import Algorithm
+from pucg.settings.constellations import power
 
 PATIENCE_SECONDS, PATIENCE_SYMBOLS = 5, 1_000_000
 

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from gnuradio import filter as filters
 from gnuradio import gr
-from pucg.algorithms import Algorithm
 from pucg.blocks.base import keep_alive
 from pucg.blocks.burst_receiver import burst_receiver_c
+from pucg.settings.algorithms import Algorithm
 
 SPS = 2
 DC_MEMORY_SYMBOLS = 500

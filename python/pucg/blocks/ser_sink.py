@@ -8,7 +8,7 @@ import numpy as np
 import pmt
 
 from pucg.blocks.base import Block, pdu
-from pucg.ser import SerMeter, SerReport
+from pucg.measure.ser import SerMeter, SerReport
 
 SECONDS_BETWEEN_MESSAGES = 0.25
 

@@ -9,7 +9,7 @@ from gnuradio import blocks, digital, gr
 from pucg.blocks.adaptive_filter import adaptive_filter_cc, adaptive_filter_ff
 from pucg.blocks.base import ITEMS_A_CALL
 from pucg.blocks.equalizer import equalizer_cc
-from pucg.equalizer import middle_delay
+from pucg.receivers.equalizer import middle_delay
 
 # The stock equalizers are fastest with their own QPSK object, so everyone uses its points.
 QPSK = digital.constellation_qpsk()

@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from pucg.backend import kernel
-from pucg.checks import whole_number
 from pucg.cli.common import add_force
+from pucg.engine.backend import kernel
 from pucg.experiments import benchmark, liquid
 from pucg.experiments.benchmark import LIQUID, STOCK, Measurement
 from pucg.files.outputs import Outputs
-from pucg.plots import PICTURE_SUFFIXES, figure
+from pucg.measure.plots import PICTURE_SUFFIXES, figure
+from pucg.settings.checks import whole_number
 
 OURS = ("exactcg", "exactcg:mmax=4", "cg", "cg:mmax=15", "rls", "eds", "nlms")
 PARTS = ("equalizers", "taps", "m", "filters")

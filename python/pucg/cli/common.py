@@ -7,7 +7,7 @@ from typing import Any
 
 from pucg.files.outputs import Outputs
 from pucg.files.sources import FORMATS
-from pucg.plots import PICTURE_SUFFIXES
+from pucg.measure.plots import PICTURE_SUFFIXES
 
 ALGORITHM_HELP = "such as exactcg, rls, cg:mmax=15 or cg:sequential=8:forgetting=0.99"
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from pucg.blocks.companion import compile_flowgraphs
 from pucg.blocks.demo import run_demo
 from pucg.files.outputs import Outputs
-from pucg.plots import PICTURE_SUFFIXES, ErrorCurve, equalizer_picture
+from pucg.measure.plots import PICTURE_SUFFIXES, ErrorCurve, equalizer_picture
 from pucg.resources import EXAMPLES
 from pucg.theory import mmse_equalizer
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from pucg.checks import whole_number
 from pucg.cli.common import add_file_options, print_summary, stage_taps_and_plot
-from pucg.constellations import NAMED, as_points, nearest, power
-from pucg.equalizer import Equalizer
 from pucg.files.outputs import Outputs, signal_writer, write_taps
 from pucg.files.sources import Source, open_source
-from pucg.plots import ErrorCurve, equalizer_picture
+from pucg.measure.plots import ErrorCurve, equalizer_picture
+from pucg.receivers.equalizer import Equalizer
+from pucg.settings.checks import whole_number
+from pucg.settings.constellations import NAMED, as_points, nearest, power
 from pucg.signals import decibels
 
 MAX_TRAINING, SHOWN = 2**22, 3000

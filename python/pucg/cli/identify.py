@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from pucg.alignment import Alignment, align
-from pucg.checks import whole_number
 from pucg.cli.common import add_file_options, print_summary, stage_taps_and_plot
-from pucg.constellations import power
 from pucg.files.outputs import Outputs, signal_writer, write_taps
 from pucg.files.sources import PIECE, Source, open_source
-from pucg.filter import AdaptiveFilter
-from pucg.plots import ErrorCurve, draw_response, draw_taps, figure
+from pucg.filters.alignment import Alignment, align
+from pucg.filters.filter import AdaptiveFilter
+from pucg.measure.plots import ErrorCurve, draw_response, draw_taps, figure
+from pucg.settings.checks import whole_number
+from pucg.settings.constellations import power
 from pucg.signals import decibels
 
 MAX_DELAY = 2**19

@@ -7,11 +7,11 @@ from argparse import ArgumentParser, Namespace
 import numpy as np
 from tqdm import tqdm
 
-from pucg.checks import whole_number
 from pucg.cli.common import ALGORITHM_HELP
-from pucg.constellations import power
 from pucg.experiments.hazards import HAZARDS, hazard
-from pucg.filter import AdaptiveFilter
+from pucg.filters.filter import AdaptiveFilter
+from pucg.settings.checks import whole_number
+from pucg.settings.constellations import power
 from pucg.signals import PAPER_SYSTEM, decibels
 
 LENGTHS = (50_000, 100_000, 50_000)

@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from pucg.algorithms import Algorithm, as_algorithm, parse_algorithm
 from pucg.cli.common import ALGORITHM_HELP, add_simulation_options, stage_folder
-from pucg.constellations import NAMED
 from pucg.experiments.curves import save_learning, save_ser
 from pucg.experiments.equalization import Equalization
 from pucg.experiments.runs import process_pool
 from pucg.files.outputs import Outputs
+from pucg.settings.algorithms import Algorithm, as_algorithm, parse_algorithm
+from pucg.settings.constellations import NAMED
 from pucg.signals import PAPER_CHANNEL, decibels
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from pucg.blocks import timing
-from pucg.constellations import power, random_symbols
-from pucg.equalizer import Equalizer, middle_delay
 from pucg.experiments.liquid import time_liquid
+from pucg.receivers.equalizer import Equalizer, middle_delay
+from pucg.settings.constellations import power, random_symbols
 from pucg.signals import PAPER_CHANNEL, decibels, noise
 
 PERIOD, SNR_DB = 2**16, 20

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pucg.experiments.equalization import Equalization, SerPoint
-from pucg.plots import figure
+from pucg.measure.plots import figure
 from pucg.signals import decibels
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pucg.algorithms import Algorithm
-from pucg.checks import whole_number
-from pucg.constellations import as_points, nearest, power, random_symbols
-from pucg.equalizer import Equalizer, middle_delay
 from pucg.experiments.runs import reseeded, run_all
-from pucg.ser import confidence_interval
+from pucg.measure.ser import confidence_interval
+from pucg.receivers.equalizer import Equalizer, middle_delay
+from pucg.settings.algorithms import Algorithm
+from pucg.settings.checks import whole_number
+from pucg.settings.constellations import as_points, nearest, power, random_symbols
 from pucg.signals import PAPER_CHANNEL, noise
 from pucg.theory import Mmse, mmse_equalizer
 

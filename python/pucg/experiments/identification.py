@@ -8,11 +8,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from pucg import theory
-from pucg.algorithms import Algorithm, LeastSquares
-from pucg.checks import whole_number
 from pucg.experiments.runs import reseeded, run_all
-from pucg.filter import AdaptiveFilter
-from pucg.selection import Selection
+from pucg.filters.filter import AdaptiveFilter
+from pucg.settings.algorithms import Algorithm, LeastSquares
+from pucg.settings.checks import whole_number
+from pucg.settings.selection import Selection
 from pucg.signals import PAPER_SYSTEM, fir, noise
 
 

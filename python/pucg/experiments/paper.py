@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pucg.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG
 from pucg.experiments.equalization import Equalization, SerPoint
 from pucg.experiments.identification import Identification
-from pucg.selection import MMax, Periodic, Selection, Sequential, Stochastic
+from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG
+from pucg.settings.selection import MMax, Periodic, Selection, Sequential, Stochastic
 from pucg.signals import decibels
 from pucg.theory import expected_mse
 

@@ -8,7 +8,7 @@ import numpy as np
 from pucg.experiments.claims import claims
 from pucg.experiments.curves import draw_learning, save_learning, save_ser, write_csv
 from pucg.experiments.paper import PLOTTED, Reproduction
-from pucg.plots import figure
+from pucg.measure.plots import figure
 from pucg.signals import decibels
 
 _FIGURES = ["figure2", "figure3", "figure4", "figure5", "figure6", "exactcg"]

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from pucg.algorithms import Algorithm
-from pucg.checks import whole_number
-from pucg.selection import Stochastic
+from pucg.settings.algorithms import Algorithm
+from pucg.settings.checks import whole_number
+from pucg.settings.selection import Stochastic
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,138 @@
+// Aligned storage, with real and imaginary parts kept apart.
+#pragma once
+
+#include "simd/simd.hpp"
+
+#include <new>
+
+namespace pucg {
+namespace {
+
+template <class Item>
+class Buffer {
+public:
+    explicit Buffer(std::size_t size)
+        : size_(size), items_(static_cast<Item*>(::operator new(size * sizeof(Item), alignment))) {
+        clear();
+    }
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+    ~Buffer() { ::operator delete(items_, alignment); }
+
+    void clear() { std::fill_n(items_, size_, Item{}); }
+    Item* data() const { return items_; }
+    Item& operator[](std::size_t index) const { return items_[index]; }
+
+private:
+    static constexpr std::align_val_t alignment{64};
+    std::size_t size_;
+    Item* items_;
+};
+
+template <class Sample>
+struct View {
+    PUCG_TYPES(Sample);
+    Real* re;
+    Real* im;
+
+    PUCG_INLINE View operator+(std::ptrdiff_t offset) const { return {re + offset, im + offset}; }
+    PUCG_INLINE Scalar operator[](std::ptrdiff_t at) const {
+        if constexpr (S::complex)
+            return {re[at], im[at]};
+        else
+            return {re[at]};
+    }
+    PUCG_INLINE Pack load(std::ptrdiff_t at) const {
+        if constexpr (S::complex)
+            return {S::load(re + at), S::load(im + at)};
+        else
+            return {S::load(re + at)};
+    }
+    PUCG_INLINE void set(std::ptrdiff_t at, Scalar value) const {
+        re[at] = value.re;
+        if constexpr (S::complex)
+            im[at] = value.im;
+    }
+    PUCG_INLINE void store(std::ptrdiff_t at, Pack value) const {
+        S::store(re + at, value.re);
+        if constexpr (S::complex)
+            S::store(im + at, value.im);
+    }
+
+    // The whole-vector operations below expect zeros from `count` to the end of its last vector.
+    PUCG_INLINE void assign(View source, Real factor, int count) const {
+        for (int i = 0; i < count; i += lanes)
+            store(i, source.load(i).scaled(factor));
+    }
+    PUCG_INLINE void add(View source, Scalar factor, int count) const {
+        for (int i = 0; i < count; i += lanes)
+            store(i, load(i).plus(source.load(i), factor));
+    }
+    PUCG_INLINE Scalar dot(View other, int count) const {
+        return S::total(products(other, count).plain());
+    }
+    PUCG_INLINE Scalar conj_dot(View other, int count) const {
+        return S::total(products(other, count).first_conjugated());
+    }
+    PUCG_INLINE Real inner(View other, int count) const {
+        return S::total(products(other, count).first_conjugated().re);
+    }
+    // Lane k is the dot product with row k, whose vector at i is row(k, i). Folding the sums of
+    // many rows together is far cheaper than totalling each.
+    template <int Rows = lanes, class Row>
+    PUCG_INLINE Pack dots(int count, Row row, int first = 0) const {
+        if constexpr (Rows > 4) {
+            const Pack early = dots<Rows / 2>(count, row, first);
+            return S::fold(early, dots<Rows / 2>(count, row, first + Rows / 2));
+        } else {
+            Pack sums[Rows];
+            for (int i = 0; i < count; i += lanes) {
+                const Pack factor = load(i);
+                PUCG_UNROLL
+                for (int k = 0; k < Rows; ++k)
+                    sums[k] = sums[k].plus(row(first + k, i), factor);
+            }
+            if constexpr (Rows == 4)
+                return S::fold(S::fold(sums[0], sums[1]), S::fold(sums[2], sums[3]));
+            else
+                return S::fold(sums[0], sums[1]);
+        }
+    }
+    // Needs no zeros after `count`.
+    PUCG_INLINE Real energy(int count) const {
+        Vector sum{};
+        int i = 0;
+        for (; i + lanes <= count; i += lanes)
+            sum += load(i).power();
+        if (i < count)
+            sum += load(i).where(S::first(count - i)).power();
+        return S::total(sum);
+    }
+
+private:
+    PUCG_INLINE typename S::Sum products(View other, int count) const {
+        typename S::Sum sum;
+        for (int i = 0; i < count; i += lanes)
+            sum.add(load(i), other.load(i));
+        return sum;
+    }
+};
+
+// Has a spare vector at the end, so that a load or store may start at any element.
+template <class Sample>
+class Array : public View<Sample> {
+    using S = Simd<Sample>;
+
+public:
+    explicit Array(int size) : parts_((S::padded(size) + S::lanes) * (S::complex ? 2 : 1)) {
+        this->re = parts_.data();
+        this->im = this->re + (S::complex ? S::padded(size) + S::lanes : 0);
+    }
+    void clear() { parts_.clear(); }
+
+private:
+    Buffer<typename S::Real> parts_;
+};
+
+} // namespace
+} // namespace pucg

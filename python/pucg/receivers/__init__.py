@@ -1,0 +1,1 @@
+"""From a radio's samples to symbols, bursts and packets."""

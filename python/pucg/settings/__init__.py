@@ -1,0 +1,1 @@
+"""Immutable values: algorithms, selection rules, constellations and tuning constants."""
