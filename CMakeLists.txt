@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(gr-pucg VERSION ${version} LANGUAGES NONE)
 
 option(PUCG_NATIVE "Build the C++ kernels if there is a compiler" ON)
+option(PUCG_WIDE "Build kernels for AVX2 and AVX-512 too" ON)
 option(PUCG_PYTHON "Build and install the Python package" ON)
 option(PUCG_WERROR "Treat compiler warnings as errors" OFF)
 option(PUCG_IN_PLACE "Put the compiled module beside the Python sources" OFF)

@@ -1,4 +1,4 @@
-// pucg._native: the engine for Python. pucg.engine describes the interface.
+// pucg._native: the engine for Python. pucg.engine.interface describes it.
 #include <pucg/engine.hpp>
 
 #include <pybind11/complex.h>
@@ -6,94 +6,198 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <optional>
-
 namespace py = pybind11;
 
 namespace {
 
 template <class Item>
-using Array = py::array_t<Item, py::array::c_style>;
+using Array = py::array_t<Item, py::array::c_style | py::array::forcecast>;
 
+// Item `first` of an array that has `count` more, or null for None. Nothing is converted, since a
+// converted copy of an output would swallow the result.
 template <class Item>
-Array<Item>& sized(Array<Item>& array, std::size_t size, const char* name) {
-    if (static_cast<std::size_t>(array.size()) != size)
-        throw py::value_error(std::string(name) + " has the wrong length");
-    return array;
+Item* items(py::handle object, std::size_t first, std::size_t count) {
+    if (object.is_none())
+        return nullptr;
+    if (!py::array_t<Item, py::array::c_style>::check_(object))
+        throw py::type_error("the engine needs contiguous arrays of its own type");
+    const auto array = py::reinterpret_borrow<py::array>(object);
+    if (static_cast<std::size_t>(array.size()) < first + count)
+        throw py::value_error("an array is too short for the engine");
+    return static_cast<Item*>(const_cast<void*>(array.data())) + first;
 }
 
 template <class Item>
-Item* writable(std::optional<Array<Item>>& array, std::size_t size, const char* name) {
-    return array ? sized(*array, size, name).mutable_data() : nullptr;
+std::vector<Item> to_vector(py::handle object) {
+    if (object.is_none())
+        return {};
+    const auto array = py::cast<Array<Item>>(object);
+    return {array.data(), array.data() + array.size()};
+}
+
+pucg::Pulse to_pulse(py::handle rows) {
+    if (rows.is_none())
+        return {};
+    return {static_cast<int>(py::cast<py::array>(rows).shape(1)), to_vector<double>(rows)};
 }
 
 template <class Sample>
-struct Bound {
-    std::unique_ptr<pucg::Engine<Sample>> engine;
-    std::size_t taps, sps;
+class Bound {
+public:
+    Bound(const pucg::Layout& layout, const pucg::Algorithm& algorithm)
+        : engine(pucg::make_engine<Sample>(layout, algorithm)), inputs_(layout.inputs),
+          size_(layout.forward_taps * layout.inputs + layout.feedback_taps),
+          margin_(layout.pulse.width / 2) {}
+
+    py::tuple filter(py::handle x, py::handle d, bool adapt, py::handle y, py::handle e,
+                     py::handle taps, std::size_t at, std::size_t count) {
+        pucg::Job<Sample> job = job_for(y, e, taps, at, count);
+        job.pitch = at + count;
+        job.input = items<Sample>(x, 0, inputs_ * job.pitch) + at;
+        job.desired = items<Sample>(d, at, count);
+        job.adapt = adapt;
+        const pucg::Status status = run(job);
+        return py::make_tuple(status.made, status.events);
+    }
+
+    py::tuple equalize(const py::array& x, std::int64_t first, std::int64_t end, std::int64_t until,
+                       py::handle known, std::int64_t known_at, int target, bool adapt,
+                       bool track_carrier, bool track_clock, py::handle symbols, py::handle error,
+                       py::handle taps, std::size_t at, std::size_t count) {
+        pucg::Job<Sample> job = job_for(symbols, error, taps, at, count);
+        const pucg::Window window{first, end, until};
+        job.pitch = x.size() / inputs_;
+        if (end - first > std::int64_t(job.pitch) || engine->status().position - margin_ < first)
+            throw py::value_error("the window does not cover the engine's position");
+        job.input = items<Sample>(x, 0, 0);
+        job.window = &window;
+        job.desired = items<Sample>(known, std::max<std::int64_t>(0, known_at), count);
+        job.target = static_cast<pucg::Target>(target);
+        job.adapt = adapt, job.track_carrier = track_carrier, job.track_clock = track_clock;
+        const pucg::Status status = run(job);
+        return py::make_tuple(status.made, status.events, status.position, status.step);
+    }
+
+    py::tuple status() const {
+        const pucg::Status s = engine->status();
+        return py::make_tuple(s.frequency, s.mse, s.locked, s.holding, s.moving, s.resampling,
+                              s.position, s.step);
+    }
+    Array<Sample> read_taps() const {
+        Array<Sample> taps(static_cast<py::ssize_t>(size_));
+        engine->read_taps(taps.mutable_data());
+        return taps;
+    }
+    Array<Sample> read_outputs(int count) const {
+        Array<Sample> outputs(count);
+        engine->read_outputs(outputs.mutable_data(), count);
+        return outputs;
+    }
+    void write_taps(py::handle taps, double weight) {
+        engine->write_taps(items<Sample>(taps, 0, size_), weight);
+    }
+    void start(const py::tuple& e) {
+        engine->start({e[0].cast<double>(), e[1].cast<double>(), e[2].cast<bool>(),
+                       e[3].cast<double>(), e[4].cast<double>(), e[5].cast<double>(),
+                       to_vector<double>(e[6]), to_vector<std::complex<double>>(e[7]),
+                       to_vector<std::complex<double>>(e[8]), e[9].cast<double>()});
+    }
+    py::tuple estimate(bool kept) const {
+        const pucg::Estimate e = engine->estimate(kept);
+        const auto array = [](const auto& values) {
+            return py::array(values.size(), values.data());
+        };
+        return py::make_tuple(e.position, e.step, e.resampling, e.phase, e.frequency, e.ramp,
+                              array(e.gains), array(e.offsets), array(e.taps), e.weight);
+    }
+
+    const std::unique_ptr<pucg::Engine<Sample>> engine;
+
+private:
+    pucg::Job<Sample> job_for(py::handle output, py::handle error, py::handle taps, std::size_t at,
+                              std::size_t count) const {
+        pucg::Job<Sample> job;
+        job.count = count;
+        job.output = items<Sample>(output, at, count);
+        job.error = items<Sample>(error, at, count);
+        job.taps = items<Sample>(taps, at * size_, count * size_);
+        job.stop_at_event = true;
+        return job;
+    }
+    pucg::Status run(const pucg::Job<Sample>& job) {
+        const py::gil_scoped_release release;
+        engine->run(job);
+        return engine->status();
+    }
+
+    const std::size_t inputs_, size_;
+    const int margin_;
 };
-
-template <class Sample>
-bool run(Bound<Sample>& self, Array<Sample> x, std::optional<Array<Sample>> desired, int target,
-         bool adapt, bool track_carrier, Array<Sample> output, std::optional<Array<Sample>> error,
-         std::optional<Array<Sample>> taps, Array<std::uint8_t> events) {
-    pucg::Job<Sample> job;
-    job.count = static_cast<std::size_t>(output.size());
-    job.input = sized(x, job.count * self.sps, "x").data();
-    job.desired = desired ? sized(*desired, job.count, "desired").data() : nullptr;
-    job.target = static_cast<pucg::Target>(target);
-    job.adapt = adapt;
-    job.track_carrier = track_carrier;
-    job.output = output.mutable_data();
-    job.error = writable(error, job.count, "error");
-    job.taps = writable(taps, job.count * self.taps, "taps");
-    job.events = sized(events, job.count, "events").mutable_data();
-    const py::gil_scoped_release release;
-    return self.engine->run(job);
-}
 
 template <class Sample>
 void bind_engine(py::module_& module, const char* name) {
     using Self = Bound<Sample>;
     py::class_<Self>(module, name)
-        .def(py::init([](const pucg::Layout& layout, const pucg::Algorithm& algorithm) {
-            return Self{pucg::make_engine<Sample>(layout, algorithm),
-                        static_cast<std::size_t>(layout.forward_taps + layout.feedback_taps),
-                        static_cast<std::size_t>(layout.sps)};
-        }))
-        // A converted copy of an output array would swallow the result.
-        .def("run", &run<Sample>, py::arg("x"), py::arg("desired"), py::arg("target"),
-             py::arg("adapt"), py::arg("track_carrier"), py::arg("output").noconvert(),
-             py::arg("error").noconvert(), py::arg("taps").noconvert(),
-             py::arg("events").noconvert())
-        .def("read_taps",
-             [](const Self& self) {
-                 Array<Sample> taps(static_cast<py::ssize_t>(self.taps));
-                 self.engine->read_taps(taps.mutable_data());
-                 return taps;
-             })
-        .def("write_taps",
-             [](Self& self, Array<Sample> taps, double weight) {
-                 self.engine->write_taps(sized(taps, self.taps, "taps").data(), weight);
-             })
+        .def(py::init<const pucg::Layout&, const pucg::Algorithm&>())
+        .def("filter", &Self::filter)
+        .def("equalize", &Self::equalize)
+        .def("status", &Self::status)
+        .def("read_taps", &Self::read_taps)
+        .def("read_outputs", &Self::read_outputs)
+        .def("write_taps", &Self::write_taps)
+        .def("start", &Self::start)
+        .def("estimate", &Self::estimate)
         .def("configure",
              [](Self& self, const pucg::Algorithm& settings) { self.engine->configure(settings); })
-        .def("reset", [](Self& self, double gain) { self.engine->reset(gain); })
+        .def("reset", [](Self& self) { self.engine->reset(1); })
         .def("steer_carrier",
              [](Self& self, double phase, double frequency) {
                  self.engine->steer_carrier(phase, frequency);
              })
-        .def("status", [](const Self& self) {
-            const pucg::Status status = self.engine->status();
-            return py::make_tuple(status.frequency, status.mse, status.locked);
-        });
+        .def("save", [](Self& self) { return py::bytes(self.engine->save()); })
+        .def("load", [](Self& self, const std::string& state) { self.engine->load(state); });
 }
+
+struct BoundResampler {
+    std::unique_ptr<pucg::Resampler> resampler;
+    std::size_t width;
+
+    void run(py::handle x, std::int64_t first, std::int64_t step, const py::array& y) const {
+        using Sample = std::complex<float>;
+        const std::size_t count = y.size();
+        if (first < 0 || step <= 0)
+            throw py::value_error("positions must start at zero or later, and rise");
+        const Sample* input =
+            items<Sample>(x, 0, count ? ((first + (count - 1) * step) >> 32) + width : 0);
+        Sample* output = items<Sample>(y, 0, count);
+        const py::gil_scoped_release release;
+        resampler->run(input, first, step, output, count);
+    }
+};
 
 } // namespace
 
 PYBIND11_MODULE(_native, module) {
+#if PYBIND11_VERSION_HEX < 0x020C0000
+    if (py::module_::import("numpy").attr("__version__").cast<std::string>()[0] != '1')
+        throw py::import_error("gr-pucg was built with a pybind11 that is too old for NumPy 2; "
+                               "install pybind11 2.12 or later, and then gr-pucg again");
+#endif
     py::class_<pucg::Layout>(module, "Layout")
-        .def(py::init<int, int, int, bool, std::vector<std::complex<double>>>());
+        .def(py::init([](int forward_taps, int feedback_taps, int sps, bool guard,
+                         py::handle points, int inputs, int delay, py::handle pulse,
+                         double input_sps, bool steer_clock) {
+            return pucg::Layout{forward_taps,
+                                feedback_taps,
+                                sps,
+                                guard,
+                                to_vector<std::complex<double>>(points),
+                                inputs,
+                                delay,
+                                to_pulse(pulse),
+                                input_sps,
+                                steer_clock};
+        }));
     py::class_<pucg::Algorithm>(module, "Algorithm")
         .def(py::init([](int method, int rule, int m, std::uint64_t seed, double forgetting,
                          double step, double loading, int interval) {
@@ -110,6 +214,12 @@ PYBIND11_MODULE(_native, module) {
     bind_engine<double>(module, "float64");
     bind_engine<std::complex<float>>(module, "complex64");
     bind_engine<std::complex<double>>(module, "complex128");
+    py::class_<BoundResampler>(module, "Resampler")
+        .def(py::init([](py::handle rows) {
+            const pucg::Pulse pulse = to_pulse(rows);
+            return BoundResampler{pucg::make_resampler(pulse), std::size_t(pulse.width)};
+        }))
+        .def("run", &BoundResampler::run);
     module.def("instruction_sets", &pucg::instruction_sets);
     module.def("instruction_set", &pucg::instruction_set);
 }

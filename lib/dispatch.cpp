@@ -1,5 +1,6 @@
 // Checks settings and picks the kernel for this processor.
 #include "kernel.hpp"
+#include "tuning.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,10 +14,60 @@ void require(bool condition, const char* message) {
         throw std::invalid_argument(message);
 }
 
+int taps_of(const Layout& layout) {
+    return layout.forward_taps * layout.inputs + layout.feedback_taps;
+}
+
+void check_pulse(const Pulse& pulse) {
+    const std::size_t width = pulse.width, size = pulse.rows.size();
+    require(pulse.width > 0 && width % 16 == 0 && size % width == 0 && size >= 2 * width,
+            "a pulse needs two rows or more, of a multiple of 16 values");
+}
+
+// Calls make(bytes) with the vector length of the chosen instruction set, as a constant.
+template <class Make>
+auto on_chosen_kernel(Make make) {
+    [[maybe_unused]] const std::string name = instruction_set();
+#ifdef PUCG_X86
+    if (name == "avx512")
+        return make(std::integral_constant<int, 64>{});
+    if (name == "avx2")
+        return make(std::integral_constant<int, 32>{});
+#endif
+    return make(std::integral_constant<int, 16>{});
+}
+
 } // namespace
 
-void validate(const Algorithm& algorithm, int taps) {
-    require(algorithm.rule == Rule::full || (algorithm.m >= 1 && algorithm.m <= taps),
+bool can_be_long(const Layout& layout) {
+    return layout.constellation.empty() && layout.sps == 1 &&
+           layout.forward_taps >= tuning::LONG_TAPS;
+}
+
+bool runs_by_fft(const Algorithm& algorithm, const Layout& layout) {
+    return can_be_long(layout) && algorithm.method == Method::exact_cg &&
+           algorithm.rule == Rule::full && algorithm.interval == 0;
+}
+
+void check_estimate(const Estimate& estimate, const Layout& layout) {
+    const auto fits = [](const auto& values, int size) {
+        return values.empty() || int(values.size()) == size;
+    };
+    require(fits(estimate.gains, layout.inputs) && fits(estimate.offsets, layout.inputs) &&
+                fits(estimate.taps, taps_of(layout)),
+            "the estimate does not fit the layout");
+    require(std::abs(estimate.position) < 1e18 && std::isfinite(estimate.step),
+            "the estimate's position must be a number");
+}
+
+void check_desired(std::size_t count, Target target, const void* desired) {
+    require(!count || target != Target::known || desired, "Target::known needs the desired signal");
+}
+
+void validate(const Algorithm& algorithm, const Layout& layout) {
+    require(taps_of(layout) <= max_taps || runs_by_fft(algorithm, layout),
+            "only a plain ExactCG filter may have more than 4096 taps");
+    require(algorithm.rule == Rule::full || (algorithm.m >= 1 && algorithm.m <= taps_of(layout)),
             "m must be between 1 and the number of taps");
     require(algorithm.forgetting >= 0 && algorithm.forgetting <= 1,
             "forgetting must be between 0 and 1");
@@ -31,7 +82,8 @@ std::vector<std::string> instruction_sets() {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl"))
         names.emplace_back("avx512");
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("bmi"))
         names.emplace_back("avx2");
 #endif
     names.emplace_back("baseline");
@@ -53,21 +105,27 @@ std::string instruction_set() {
 
 template <class Sample>
 std::unique_ptr<Engine<Sample>> make_engine(const Layout& layout, const Algorithm& algorithm) {
-    require(layout.forward_taps >= 1 && layout.feedback_taps >= 0 &&
-                layout.feedback_taps <= max_taps - layout.forward_taps,
-            "the number of taps must be between 1 and 4096");
+    require(layout.forward_taps >= 1 && layout.forward_taps <= max_long_taps &&
+                layout.feedback_taps >= 0 && layout.feedback_taps <= max_taps,
+            "the number of taps must be between 1 and 65536");
     require(layout.sps >= 1 && layout.sps <= max_sps, "sps must be between 1 and 64");
+    require(layout.inputs >= 1 && layout.inputs <= max_inputs, "inputs must be between 1 and 8");
     require(layout.constellation.size() != 1, "a constellation needs two points or more");
-    validate(algorithm, layout.forward_taps + layout.feedback_taps);
-    using Owner = std::unique_ptr<Engine<Sample>>;
-    [[maybe_unused]] const std::string name = instruction_set();
-#ifdef PUCG_X86
-    if (name == "avx512")
-        return Owner(new_engine<Sample, 64>(layout, algorithm));
-    if (name == "avx2")
-        return Owner(new_engine<Sample, 32>(layout, algorithm));
-#endif
-    return Owner(new_engine<Sample, 16>(layout, algorithm));
+    require(!layout.constellation.empty() || !layout.feedback_taps,
+            "feedback taps need a constellation");
+    require(layout.input_sps == 0 || (layout.input_sps >= 1 && layout.input_sps <= max_sps),
+            "input_sps must be between 1 and 64");
+    if (layout.pulse.width || layout.steer_clock || layout.input_sps)
+        check_pulse(layout.pulse);
+    validate(algorithm, layout);
+    return std::unique_ptr<Engine<Sample>>(
+        on_chosen_kernel([&](auto bytes) { return new_engine<Sample, bytes>(layout, algorithm); }));
+}
+
+std::unique_ptr<Resampler> make_resampler(const Pulse& pulse) {
+    check_pulse(pulse);
+    return std::unique_ptr<Resampler>(
+        on_chosen_kernel([&](auto bytes) { return new_resampler<float, bytes>(pulse); }));
 }
 
 template std::unique_ptr<Engine<float>> make_engine(const Layout&, const Algorithm&);

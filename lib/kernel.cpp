@@ -1,21 +1,28 @@
-// Compiled once for each instruction set. Everything it includes sits in an unnamed namespace, so
-// that the linker cannot merge wide code into the baseline.
+// Compiled once for each instruction set and precision. Everything it includes sits in an unnamed
+// namespace, so that the linker cannot merge wide code into the baseline.
 #include "kernel.hpp"
 
-#include "loops/stream.hpp"
+#include "loops/equalizer.hpp"
+#include "loops/filter.hpp"
+#include "loops/resampler.hpp"
 
 namespace pucg {
 
 template <class Sample, int VectorBytes>
 Engine<Sample>* new_engine(const Layout& layout, const Algorithm& algorithm) {
-    return new Stream<Sample>(layout, algorithm);
+    if (layout.constellation.empty())
+        return new FilterLoop<Sample>(layout, algorithm);
+    return new EqualizerLoop<Sample>(layout, algorithm);
 }
 
-template Engine<float>* new_engine<float, vector_bytes>(const Layout&, const Algorithm&);
-template Engine<double>* new_engine<double, vector_bytes>(const Layout&, const Algorithm&);
-template Engine<std::complex<float>>*
-new_engine<std::complex<float>, vector_bytes>(const Layout&, const Algorithm&);
-template Engine<std::complex<double>>*
-new_engine<std::complex<double>, vector_bytes>(const Layout&, const Algorithm&);
+template Engine<PUCG_REAL>* new_engine<PUCG_REAL, vector_bytes>(const Layout&, const Algorithm&);
+template Engine<std::complex<PUCG_REAL>>*
+new_engine<std::complex<PUCG_REAL>, vector_bytes>(const Layout&, const Algorithm&);
+
+template <class Real, int VectorBytes>
+Resampler* new_resampler(const Pulse& pulse) {
+    return new ResamplerLoop(pulse);
+}
+template Resampler* new_resampler<PUCG_REAL, vector_bytes>(const Pulse&);
 
 } // namespace pucg

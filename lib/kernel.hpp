@@ -1,14 +1,21 @@
-// What each per-instruction-set build of kernel.cpp gives to the rest of the library.
+// What each per-instruction-set build of kernel.cpp gives to the rest of the library, and the
+// checks that they share. The checks throw std::invalid_argument.
 #pragma once
 
 #include <pucg/engine.hpp>
 
 namespace pucg {
 
-// Throws std::invalid_argument if the settings do not suit a filter of this size.
-void validate(const Algorithm& algorithm, int taps);
+void validate(const Algorithm& algorithm, const Layout& layout);
+void check_estimate(const Estimate& estimate, const Layout& layout);
+void check_desired(std::size_t count, Target target, const void* desired);
+
+bool can_be_long(const Layout& layout);
+bool runs_by_fft(const Algorithm& algorithm, const Layout& layout);
 
 template <class Sample, int VectorBytes>
 Engine<Sample>* new_engine(const Layout& layout, const Algorithm& algorithm);
+template <class Real, int VectorBytes>
+Resampler* new_resampler(const Pulse& pulse);
 
 } // namespace pucg

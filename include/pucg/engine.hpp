@@ -1,4 +1,4 @@
-// The C++ interface of gr-pucg: one adaptive filter, run a buffer at a time.
+// The C++ interface of gr-pucg: one adaptive filter or equalizer, run a buffer at a time.
 #pragma once
 
 #include <complex>
@@ -10,8 +10,10 @@
 
 namespace pucg {
 
-constexpr int max_taps = 4096;
+constexpr int max_taps = 4096;       // over all inputs, with the feedback taps
+constexpr int max_long_taps = 65536; // for each input of a plain ExactCG filter
 constexpr int max_sps = 64;
+constexpr int max_inputs = 8;
 
 enum class Method { exact_cg, cg, rls, eds, nlms };
 enum class Rule { full, periodic, sequential, stochastic, mmax };
@@ -21,18 +23,31 @@ struct Algorithm {
     Rule rule = Rule::full;
     int m = 0;              // taps updated at a time; not read with Rule::full
     std::uint64_t seed = 0; // Rule::stochastic
-    double forgetting = 0;  // 0 gives a memory of 32 samples a tap
+    double forgetting = 0;  // 0: ExactCG tunes its own memory, and the others have 32 samples a tap
     double step = 0.6;      // eta of CG, mu of NLMS
     double loading = 1e-5;  // ExactCG: diagonal loading, relative to the input's power
     int interval = 0;       // ExactCG: most samples between steps; 0 chooses
 };
 
+// A polyphase filter. Row r gives the signal r / (rows - 1) of a sample after sample width / 2 - 1
+// of the `width` that it weights. `width` is a multiple of 16.
+struct Pulse {
+    int width = 0;
+    std::vector<double> rows = {};
+};
+
 struct Layout {
-    int forward_taps = 1;
+    int forward_taps = 1; // for each input
     int feedback_taps = 0;
-    int sps = 1; // input samples for each output
+    int sps = 1; // samples that enter the filter for each output
     bool guard = true;
-    std::vector<std::complex<double>> constellation; // empty for a plain adaptive filter
+    std::vector<std::complex<double>> constellation = {}; // empty for a plain adaptive filter
+    int inputs = 1;
+    // The rest is for equalizers.
+    int delay = -1;       // the decision delay in outputs, if the channel may be tracked
+    Pulse pulse = {};     // the clock's interpolator; its input must be given as a Window
+    double input_sps = 0; // input samples for each output, if that is not `sps`
+    bool steer_clock = false;
 };
 
 // What the output is compared with.
@@ -41,26 +56,56 @@ enum class Target { none, known, decision, modulus };
 // Bits of Job::events.
 namespace event {
 constexpr std::uint8_t invalid = 1, outlier = 2, lull = 4, restart = 8, lock = 16, unlock = 32;
-}
+constexpr std::uint8_t ambiguous = 64; // the symbols may have rotated or slipped
+constexpr std::uint8_t stir = 128;     // the level has changed while unlocked
+} // namespace event
+
+// Input that an equalizer reads at its own pace. It must begin Pulse::width samples before
+// Status::position.
+struct Window {
+    std::int64_t first = 0, end = 0; // the stream positions of Job::input[0], and after the last
+    std::int64_t until = INT64_MAX;  // no output is made whose position is here or later
+};
 
 template <class Sample>
 struct Job {
-    std::size_t count = 0;           // outputs to make
-    const Sample* input = nullptr;   // count * sps
+    std::size_t count = 0;           // outputs to make, at most
+    const Sample* input = nullptr;   // count * sps for each input, unless there is a window
     const Sample* desired = nullptr; // count, with Target::known
     Target target = Target::known;
     bool adapt = true;
     bool track_carrier = false;
     Sample* output = nullptr;       // count
     Sample* error = nullptr;        // count, optional
-    Sample* taps = nullptr;         // count * (forward + feedback), optional
+    Sample* taps = nullptr;         // count * (inputs * forward + feedback), optional
     std::uint8_t* events = nullptr; // count, optional; bits are set, never cleared
+    std::size_t pitch = 0;          // from one input's samples to the next one's
+    const Window* window = nullptr;
+    bool stop_at_event = false;
+    bool track_clock = false;
 };
 
 struct Status {
-    double frequency; // cycles an output
-    double mse;       // recent error power of an equalizer
-    bool locked;
+    double frequency = 0; // cycles an output
+    double mse = 0;       // recent error power of an equalizer
+    bool locked = false;
+    bool holding = false; // lock is lost, and the last good state waits for its signal
+    bool moving = false;  // the channel moves
+    bool resampling = false;
+    double position = 0, step = 0; // input samples: of the next output, and between outputs
+    std::size_t made = 0;          // outputs of the last job
+    std::uint8_t events = 0;       // at the last of them
+};
+
+// All that an equalizer needs to take up a signal at one output.
+struct Estimate {
+    double position = 0, step = 0; // as in Status; a step of 0 is the nominal one
+    bool resampling = false;
+    double phase = 0, frequency = 0, ramp = 0;      // cycles; an output; an output squared
+    std::vector<double> gains = {};                 // for each input; empty for ones
+    std::vector<std::complex<double>> offsets = {}; // taken off before the gain; empty for zeros
+    std::vector<std::complex<double>> taps = {};    // after the gains, before the carrier; or empty
+    double weight = 0;                              // samples of evidence that the taps count for
 };
 
 // Not thread safe: one engine belongs to one thread at a time.
@@ -71,19 +116,39 @@ public:
 
     // Returns whether any event occurred. Allocates nothing.
     virtual bool run(const Job<Sample>& job) = 0;
+    virtual Status status() const = 0;
 
-    // Forward taps, newest sample first, then feedback taps.
+    // Each input's forward taps, newest sample first, then the feedback taps.
     virtual void read_taps(Sample* taps) const = 0;
     // Forgets the statistics; the new taps count as much as `weight` samples of evidence.
     virtual void write_taps(const Sample* taps, double weight) = 0;
     // Keeps the taps, and the statistics too unless the method changes.
     virtual void configure(const Algorithm& algorithm) = 0;
-    // Back to zero taps and empty lines. Decisions enter the feedback line times `feedback_gain`,
-    // which should bring them to the level of the input.
-    virtual void reset(double feedback_gain) = 0;
+    // Back to zero taps and empty lines. `level` is the input's rms over the constellation's.
+    virtual void reset(double level) = 0;
+
+    // The whole state, for an engine of the same version, layout and algorithm on any processor.
+    virtual std::string save() = 0;
+    virtual void load(const std::string& state) = 0;
+
+    // The rest does nothing in a plain adaptive filter.
     // Turns the carrier on by `phase` cycles and sets its frequency in cycles an output.
-    virtual void steer_carrier(double phase, double frequency) = 0;
-    virtual Status status() const = 0;
+    virtual void steer_carrier(double /*phase*/, double /*frequency*/) {}
+    // As reset, but from an estimate.
+    virtual void start(const Estimate&) {}
+    // For the next output. With `kept`, from the last state that proved good, if there is one.
+    virtual Estimate estimate(bool /*kept*/) const { return {}; }
+    // The last `count` outputs, at most 48, oldest first.
+    virtual void read_outputs(Sample* /*outputs*/, int /*count*/) const {}
+};
+
+// An interpolator on its own.
+class Resampler {
+public:
+    virtual ~Resampler() = default;
+    // Output k is the signal at (first + k * step) / 2^32 samples after input[width / 2 - 1].
+    virtual void run(const std::complex<float>* input, std::int64_t first, std::int64_t step,
+                     std::complex<float>* output, std::size_t count) const = 0;
 };
 
 // The instruction sets that both this build and this processor have, widest first.
@@ -92,8 +157,9 @@ std::vector<std::string> instruction_sets();
 // The one that new engines use: the widest, or the one named by the variable PUCG_ISA.
 std::string instruction_set();
 
-// Sample is float, double or std::complex of either. Throws std::invalid_argument.
+// Sample is float, double or std::complex of either. Both throw std::invalid_argument.
 template <class Sample>
 std::unique_ptr<Engine<Sample>> make_engine(const Layout& layout, const Algorithm& algorithm = {});
+std::unique_ptr<Resampler> make_resampler(const Pulse& pulse);
 
 } // namespace pucg

@@ -25,20 +25,47 @@ public:
           head_columns_(heads_ * pitch_), columns_((2 * stride_ + 1) * pitch_), first_(size_),
           before_(size_ + stride_ + lanes) {}
 
-    // matrix = decay * matrix + D
-    void add(const Block<Sample>& block, Real decay, Matrix<Sample>& matrix) {
+    // Sums the head columns and the block's pull, and returns its energy for each forward tap.
+    Real take(const Block<Sample>& block, View<Sample> pull) {
         const Lines<Sample>& lines = block.lines;
-        for (int h = 0; h < heads_; ++h) {
-            const Line<Sample>& line = h < stride_ ? lines.forward : lines.feedback;
-            lines.correlate(block.count, line.slice() + (h < stride_ ? h : 0), line.stride,
-                            head(h));
+        if (block.count == 1) {
+            for (int i = 0; i < size_; i += lanes)
+                pull.store(i, block.u.load(i).conj() * block.errors[0]);
+            return block.u.energy(forward_) / Real(forward_);
+        }
+        // A few at a time, which share the loads of the regressors.
+        Correlation<Sample> jobs[3] = {block.with_errors(pull)};
+        for (int h = 0, waiting = 1; h < heads_; ++h) {
+            jobs[waiting++] = {h < stride_ ? lines.forward.slice() + h : lines.decisions(0),
+                               h < stride_ ? lines.forward.stride : 1, head(h)};
+            if (waiting == 3)
+                lines.template correlate<3>(block.count, jobs), waiting = 0;
+            else if (h + 1 == heads_ && waiting == 2)
+                lines.template correlate<2>(block.count, jobs);
+            else if (h + 1 == heads_)
+                lines.template correlate<1>(block.count, jobs);
+        }
+        Real energy = 0;
+        for (int h = 0; h < stride_; ++h)
+            energy += head(h)[h].re;
+        return energy / Real(stride_);
+    }
+
+    // matrix = decay * matrix + weight * D, after `take`.
+    void add(const Block<Sample>& block, Real decay, Real weight, Matrix<Sample>& matrix) {
+        const Lines<Sample>& lines = block.lines;
+        if (block.count == 1) {
+            matrix.scale(decay);
+            return matrix.add_outer(block.u, block.u, weight, matrix.all());
         }
         lines.gather(block.count - 1, first_);
         // before[i] = last[i-s]: what the regressor after the block would hold.
         lines.gather(0, before_ + stride_);
         for (int i = forward_ + 1; i < size_; ++i)
-            before_.set(i, lines.feedback.slice()[i - forward_ - 1]);
+            before_.set(i, lines.decisions(0)[i - forward_ - 1]);
 
+        if (lines.forward.stride == 1)
+            return add_by_rows(decay, weight, matrix);
         // Columns are made in a ring, each from the one a stride earlier.
         int slot = 0, earlier_slot = stride_;
         for (int j = 0; j < size_; ++j) {
@@ -52,7 +79,7 @@ public:
             const auto target = matrix.column(j);
             for (int i = 0; i < size_; i += lanes)
                 target.store(i, target.load(i).scaled(decay) +
-                                    column.load(i).where(S::first(size_ - i)));
+                                    column.load(i).where(S::first(size_ - i)).scaled(weight));
             slot = slot + 1 == 2 * stride_ ? 0 : slot + 1;
             earlier_slot = earlier_slot + 1 == 2 * stride_ ? 0 : earlier_slot + 1;
         }
@@ -61,6 +88,36 @@ public:
 private:
     View<Sample> head(int h) const { return head_columns_ + h * pitch_; }
     View<Sample> ring(int slot) const { return columns_ + (slot + 1) * pitch_; }
+
+    // With a stride of one, a vector of rows can stay in registers from each column to the next.
+    void add_by_rows(Real decay, Real weight, Matrix<Sample>& matrix) {
+        // The row above the vector, one column earlier.
+        const View<Sample> above = ring(0), first = first_, before = before_, top = head(0);
+        for (int j = 0; j < size_; j += lanes)
+            above.store(
+                j, top.load(j).conj() -
+                       (first.load(j) * first[0].conj()).plus(before.load(j), -before[0].conj()));
+        for (int i = 0; i < size_; i += lanes) {
+            const Pack entering = first.load(i).conj(), leaving = -before.load(i).conj();
+            const Vector weights = S::first(size_ - i) ? S::splat(weight) : Vector{};
+            const bool crossed = forward_ < size_ && i <= forward_ && forward_ < i + lanes;
+            const auto on_head = S::ramp() == Real(forward_ - i);
+            Pack rows;
+            for (int j = 0, size = size_, forward = forward_; j < size; ++j) {
+                const Pack carried = S::splat(above[j]);
+                above.set(j, {rows.re[lanes - 1], rows.im[lanes - 1]});
+                const Pack shifted{S::template pick<lanes - 1, 1>(carried.re, rows.re),
+                                   S::template pick<lanes - 1, 1>(carried.im, rows.im)};
+                rows = shifted + (entering * first[j]).plus(leaving, before[j]);
+                if (crossed)
+                    rows = S::splat(head(1)[j].conj()).where(on_head, rows);
+                if (j == 0 || j == forward)
+                    rows = head(j > 0).load(i);
+                const auto target = matrix.column(j);
+                target.store(i, target.load(i).scaled(decay) + rows.scaled(weights));
+            }
+        }
+    }
 
     PUCG_INLINE void derive(int j, View<Sample> earlier, View<Sample> column) const {
         const Scalar entering = first_[j], leaving = -before_[j];

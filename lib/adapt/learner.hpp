@@ -1,4 +1,4 @@
-// What every algorithm provides.
+// What every algorithm provides. A learner sees its regressors only through a Block.
 #pragma once
 
 #include "adapt/selector.hpp"
@@ -6,42 +6,45 @@
 namespace pucg {
 namespace {
 
-// How many samples a tap the current taps count for when statistics restart around them.
-constexpr int anchor_per_tap = 4;
+// A learner enters itself as LearnerEntry<int(Method)>, deriving from Enter.
+template <int Number>
+struct LearnerEntry;
+template <template <class> class Class>
+struct Enter {
+    template <class Sample>
+    using Type = Class<Sample>;
+};
 
 template <class Sample>
 class Learner {
     PUCG_TYPES(Sample);
 
 public:
-    explicit Learner(int taps) : size_(taps), selector_(taps) {}
+    explicit Learner(const Lines<Sample>& lines) : size_(lines.taps) {}
     virtual ~Learner() = default;
 
-    void configure(const Algorithm& settings) {
-        settings_ = settings;
-        if (settings_.forgetting == 0)
-            settings_.forgetting = 1 - 1.0 / (32 * size_);
-        selector_.configure(settings);
-    }
-    Method method() const { return settings_.method; }
-
+    // A wary learner expects other signals in its target, as a canceller must.
+    virtual void configure(const Algorithm& settings, bool wary) = 0;
     // Forgets the statistics; the present taps count as much as `weight` samples.
-    void restart(double weight) {
-        weight_ = weight;
-        started_ = false;
-        selector_.restart();
+    virtual void restart(double weight) = 0;
+    virtual void archive(Archive& archive) = 0;
+
+    // Outputs to make with the present taps before the next call of learn; 0 for each on its own.
+    virtual int block_length() const { return 0; }
+    virtual void learn(const Block<Sample>& block, View<Sample> taps) = 0;
+    // pull = Σ conj(u) e over the block.
+    virtual void correlate(const Block<Sample>& block, View<Sample> pull) {
+        const Correlation<Sample> job = block.with_errors(pull);
+        block.lines.template correlate<1>(block.count, &job);
     }
 
-    // Outputs to make with the present taps before the next call of learn.
-    virtual int block_length() const { return 1; }
-    virtual void learn(const Block<Sample>& block, View<Sample> taps) = 0;
+    // Whether the system has lately been too quick for a long memory.
+    virtual bool hurried() const { return false; }
+    // Whether the statistics are about to lose their precision, on input of this power.
+    virtual bool wound_up(double /*power*/) const { return false; }
 
 protected:
     const int size_;
-    Algorithm settings_;
-    Selector<Sample> selector_;
-    double weight_ = 0;
-    bool started_ = false;
 };
 
 // An algorithm that learns at every sample, from the thinned regressor û.
@@ -50,25 +53,47 @@ class SampleLearner : public Learner<Sample> {
     PUCG_TYPES(Sample);
 
 public:
-    explicit SampleLearner(int taps) : Learner<Sample>(taps), thinned_(taps) {}
+    explicit SampleLearner(const Lines<Sample>& lines)
+        : Learner<Sample>(lines), selector_(lines.taps), thinned_(lines.taps) {}
+
+    void configure(const Algorithm& settings, bool) final {
+        settings_ = settings;
+        if (settings_.forgetting == 0)
+            settings_.forgetting = 1 - 1.0 / (FIXED_MEMORY * this->size_);
+        selector_.configure(settings);
+    }
+    void restart(double weight) final {
+        weight_ = weight;
+        started_ = false;
+        selector_.restart();
+    }
+    void archive(Archive& archive) final {
+        archive(selector_, weight_, started_);
+        static_cast<Recursion&>(*this).archive_statistics(archive);
+    }
 
     void learn(const Block<Sample>& block, View<Sample> taps) final {
         auto& recursion = static_cast<Recursion&>(*this);
-        if (!this->started_) {
+        if (!started_) {
             const Real power = block.u.energy(this->size_) / Real(this->size_);
             if (power == 0)
                 return;
             recursion.start(block, power, taps);
-            this->started_ = true;
+            started_ = true;
         }
-        if (!this->selector_.choose(block))
+        if (!selector_.choose(block))
             return;
         View<Sample> thinned = block.u;
-        if (this->selector_.partial())
-            this->selector_.thin(block.u, thinned = thinned_);
+        if (selector_.partial)
+            selector_.thin(block.u, thinned = thinned_);
         recursion.update(block, thinned, taps);
-        this->selector_.prepare_next(block);
     }
+
+protected:
+    Algorithm settings_;
+    Selector<Sample> selector_;
+    double weight_ = 0;
+    bool started_ = false;
 
 private:
     Array<Sample> thinned_;

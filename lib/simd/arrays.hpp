@@ -1,6 +1,7 @@
 // Aligned storage, with real and imaginary parts kept apart.
 #pragma once
 
+#include "simd/archive.hpp"
 #include "simd/simd.hpp"
 
 #include <new>
@@ -22,6 +23,7 @@ public:
     void clear() { std::fill_n(items_, size_, Item{}); }
     Item* data() const { return items_; }
     Item& operator[](std::size_t index) const { return items_[index]; }
+    void archive(Archive& archive) { archive.bytes(items_, size_ * sizeof(Item)); }
 
 private:
     static constexpr std::align_val_t alignment{64};
@@ -98,7 +100,15 @@ struct View {
                 return S::fold(sums[0], sums[1]);
         }
     }
-    // Needs no zeros after `count`.
+    PUCG_INLINE void zero(int count) const {
+        for (int i = 0; i < count; i += lanes)
+            store(i, {});
+    }
+    // These need no zeros after `count`. A copy gets them.
+    PUCG_INLINE void copy(View source, int count) const {
+        for (int i = 0; i < count; i += lanes)
+            store(i, source.load(i).where(S::first(count - i)));
+    }
     PUCG_INLINE Real energy(int count) const {
         Vector sum{};
         int i = 0;
@@ -124,15 +134,30 @@ class Array : public View<Sample> {
     using S = Simd<Sample>;
 
 public:
-    explicit Array(int size) : parts_((S::padded(size) + S::lanes) * (S::complex ? 2 : 1)) {
+    explicit Array(int size) : parts_(pitch(size) * (S::complex ? 2 : 1)) {
         this->re = parts_.data();
-        this->im = this->re + (S::complex ? S::padded(size) + S::lanes : 0);
+        this->im = this->re + (S::complex ? pitch(size) : 0);
     }
     void clear() { parts_.clear(); }
+    void archive(Archive& archive) { parts_.archive(archive); }
 
 private:
+    static std::size_t pitch(int size) {
+        return (size + 2 * most_lanes - 1) / most_lanes * most_lanes;
+    }
+
     Buffer<typename S::Real> parts_;
 };
+
+// The sum of Count values, Count being a multiple of every vector's length.
+template <int Count, class Real>
+PUCG_INLINE Real sum_of(const Real* values) {
+    using S = Simd<Real>;
+    auto sum = S::load(values);
+    for (int i = S::lanes; i < Count; i += S::lanes)
+        sum += S::load(values + i);
+    return S::total(sum);
+}
 
 } // namespace
 } // namespace pucg

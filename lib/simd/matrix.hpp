@@ -6,11 +6,38 @@
 namespace pucg {
 namespace {
 
-// The indices of the `count` taps that a selection rule chose, and of the others.
+// Some of the taps, one bit each.
 struct Choice {
-    const int* chosen;
-    const int* others;
-    int count;
+    const std::uint64_t* words;
+    int taps;
+    bool partial;
+
+    template <class Body>
+    PUCG_INLINE void for_each(Body body) const {
+        if (!partial) {
+#pragma GCC unroll 2
+            for (int j = 0; j < taps; ++j)
+                body(j);
+            return;
+        }
+        for (int first = 0; first < taps; first += 64)
+            for (std::uint64_t bits = words[first / 64]; bits; bits &= bits - 1)
+                body(first + __builtin_ctzll(bits));
+    }
+    // The chosen taps or the others, in either order.
+    template <class Body>
+    PUCG_INLINE void for_each(bool chosen, bool falling, Body body) const {
+        for (int done = 0, last = (taps - 1) / 64; done <= last; ++done) {
+            const int word = falling ? last - done : done;
+            const std::uint64_t used = ~std::uint64_t{} >> (word < last ? 0 : -taps & 63);
+            std::uint64_t bits = ((partial ? words[word] : used) ^ (chosen ? 0 : used));
+            while (bits) {
+                const int bit = falling ? 63 - __builtin_clzll(bits) : __builtin_ctzll(bits);
+                bits ^= std::uint64_t{1} << bit;
+                body(64 * word + bit);
+            }
+        }
+    }
 };
 
 template <class Sample>
@@ -31,9 +58,8 @@ public:
     };
 
     explicit Matrix(int size)
-        : size_(size), vectors_(S::padded(size) / lanes),
-          // An odd pitch keeps the columns of a large matrix out of each other's cache sets.
-          pitch_((vectors_ * parts | (vectors_ > 4)) * lanes), values_(S::padded(size) * pitch_) {}
+        : size_(size), vectors_(S::padded(size) / lanes), pitch_(pitch_for(vectors_)),
+          values_(S::padded(size) * pitch_) {}
 
     // Column j, from its vector number `first` on.
     PUCG_INLINE Column column(std::size_t j, std::size_t first = 0) const {
@@ -46,30 +72,53 @@ public:
         values_.clear();
         backwards_ = false;
     }
+    void add_to_diagonal(int i, Real value) { set(i, i, {at(i, i).re + value}); }
     void add_to_diagonal(Real value) {
         for (int i = 0; i < size_; ++i)
-            set(i, i, {at(i, i).re + value});
-    }
-    Real trace() const {
-        Real sum = 0;
-        for (int i = 0; i < size_; ++i)
-            sum += at(i, i).re;
-        return sum;
+            add_to_diagonal(i, value);
     }
     void scale(Real factor) {
         for (std::size_t i = 0; i < size_ * pitch_; i += lanes)
             S::store(&values_[i], S::load(&values_[i]) * factor);
     }
+    Real energy() const {
+        Vector sum{};
+        for (std::size_t i = 0; i < size_ * pitch_; i += lanes)
+            sum += S::load(&values_[i]) * S::load(&values_[i]);
+        return S::total(sum);
+    }
+    // Entry by entry, since the layout differs between kernels.
+    void archive(Archive& archive) {
+        archive(backwards_);
+        for (int j = 0; j < size_; ++j) {
+            for (int i = 0; i < size_; ++i) {
+                Scalar entry = at(i, j);
+                archive(entry);
+                set(i, j, entry);
+            }
+        }
+    }
+    Choice all() const { return {nullptr, size_, false}; }
 
     // product = A x, for an x that is zero outside the choice.
-    void multiply(View<Sample> x, Choice choice, View<Sample> product) const {
-        for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
+    PUCG_INLINE void multiply(View<Sample> x, Choice choice, View<Sample> product) const {
+        multiply<0>(x, choice, [=](int i, Pack values) PUCG_LAMBDA { product.store(i, values); });
+    }
+    // The same by take(i, vector). A caller that knows the number of vectors may say so.
+    template <int Vectors, class Take>
+    PUCG_INLINE void multiply(View<Sample> x, Choice choice, Take take) const {
+        const Real* const values = values_.data();
+        const std::size_t pitch = Vectors ? pitch_for(Vectors) : pitch_;
+        for_strips<S::strip>(Vectors ? Vectors : vectors_, [&](auto strip, int first) PUCG_LAMBDA {
             constexpr int width = strip;
-            typename S::Sum sums[width];
-            accumulate<1>(sums, first, x, choice.chosen, choice.count);
+            Sums<Sample, width> sums;
+            choice.for_each([&](int j) PUCG_LAMBDA {
+                const Column source{const_cast<Real*>(values) + first * lanes * parts + j * pitch};
+                sums.add([&](int v) PUCG_LAMBDA { return source.load(v * lanes); }, x[j]);
+            });
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
-                product.store((first + v) * lanes, sums[v].plain());
+                take((first + v) * lanes, sums[v]);
         });
     }
 
@@ -80,94 +129,77 @@ public:
                 j, x.dots(size_, [&](int k, int i) PUCG_LAMBDA { return column(j + k).load(i); }));
     }
 
-    // A += weight conj(u) row^T.
-    void add_outer(View<Sample> u, View<Sample> row, Real weight) {
-        for_strips<S::strip>(vectors_, [&](auto strip, int first) PUCG_LAMBDA {
+    // A += weight conj(u) row^T, for a row that is zero outside the choice.
+    template <int Vectors = 0>
+    PUCG_INLINE void add_outer(View<Sample> u, View<Sample> row, Real weight, Choice choice) {
+        Real* const values = values_.data();
+        const std::size_t pitch = Vectors ? pitch_for(Vectors) : pitch_;
+        for_strips<S::strip>(Vectors ? Vectors : vectors_, [&](auto strip, int first) PUCG_LAMBDA {
             constexpr int width = strip;
             Pack left[width];
             PUCG_UNROLL
             for (int v = 0; v < width; ++v)
                 left[v] = u.load((first + v) * lanes).conj().scaled(weight);
-            for (int j = 0; j < size_; ++j) {
-                const Column target = column(j, first);
+            choice.for_each([&](int j) PUCG_LAMBDA {
+                const Column target{values + first * lanes * parts + j * pitch};
                 const Scalar right = row[j];
                 PUCG_UNROLL
-                for (int v = 0; v < width; ++v) {
-                    const int at = v * lanes;
-                    target.store(at, target.load(at).plus(left[v], right));
-                }
-            }
+                for (int v = 0; v < width; ++v)
+                    target.store(v * lanes, target.load(v * lanes).plus(left[v], right));
+            });
         });
     }
 
-    // A += weight conj(u) u^T, then product = A x, in one pass. Columns outside the choice, where
-    // u is zero, are only read.
-    PUCG_INLINE void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
-                                            View<Sample> x, View<Sample> product) {
-        // A matrix too large for the first-level cache is crossed there and back, so that each
-        // pass starts on what the last one left in it.
-        backwards_ = !backwards_ && size_ * pitch_ * sizeof(Real) > 32768;
-        if (backwards_)
-            fused_pass<-1>(u, weight, choice, x, product);
-        else
-            fused_pass<1>(u, weight, choice, x, product);
-    }
-
-    // The same for the rows of Width vectors from vector `first` on.
-    template <int Direction, int Width>
-    PUCG_INLINE void fused_strip(int first, bool others_first, View<Sample> u, Real weight,
-                                 Choice choice, View<Sample> x, View<Sample> product) {
-        Pack left[Width];
-        typename S::Sum sums[Width];
-        if (others_first)
-            accumulate<Direction>(sums, first, x, choice.others, size_ - choice.count);
-        PUCG_UNROLL
-        for (int v = 0; v < Width; ++v)
-            left[v] = u.load((first + v) * lanes).conj().scaled(weight);
-        for (int k = 0; k < choice.count; ++k) {
-            const int j = choice.chosen[Direction > 0 ? k : choice.count - 1 - k];
-            const Column target = column(j, first);
-            const Scalar right = u[j], factor = x[j];
-            PUCG_UNROLL
-            for (int v = 0; v < Width; ++v) {
-                const Pack updated = target.load(v * lanes).plus(left[v], right);
-                target.store(v * lanes, updated);
-                sums[v].add(updated, factor);
-            }
+    // A += weight conj(u) u^T, and then A x, in one pass. A matrix too large for the first-level
+    // cache is crossed there and back, so that each pass starts on what the last one left in it.
+    template <class Take>
+    PUCG_OUTLINE void add_outer_and_multiply(View<Sample> u, Real weight, Choice choice,
+                                             View<Sample> x, Take take) {
+        Real* const values = values_.data();
+        const std::size_t pitch = pitch_;
+        if (vector_bytes < 64 && choice.partial) { // too few registers to gain from one pass
+            add_outer(u, u, weight, choice);
+            return multiply<0>(x, all(), take);
         }
-        if (!others_first)
-            accumulate<Direction>(sums, first, x, choice.others, size_ - choice.count);
-        PUCG_UNROLL
-        for (int v = 0; v < Width; ++v)
-            product.store((first + v) * lanes, sums[v].plain());
+        const bool back = backwards_ = !backwards_;
+        for_strips<vector_bytes == 64 || !S::complex ? S::strip : 2>(
+            vectors_, [&](auto strip, int start) PUCG_LAMBDA {
+                constexpr int width = strip;
+                const int first = back ? vectors_ - start - width : start;
+                Pack left[width];
+                Sums<Sample, width, 2> sums;
+                PUCG_UNROLL
+                for (int v = 0; v < width; ++v)
+                    left[v] = u.load((first + v) * lanes).conj().scaled(weight);
+                const auto pass = [&](auto chosen) PUCG_LAMBDA {
+                    choice.for_each(chosen, back, [&](int j) PUCG_LAMBDA {
+                        const Column target{values + first * lanes * parts + j * pitch};
+                        const Scalar right = u[j];
+                        sums.add(
+                            [&](int v) PUCG_LAMBDA {
+                                Pack entries = target.load(v * lanes);
+                                if constexpr (chosen)
+                                    target.store(v * lanes, entries = entries.plus(left[v], right));
+                                return entries;
+                            },
+                            x[j]);
+                    });
+                };
+                if (back)
+                    pass(std::false_type{});
+                pass(std::true_type{});
+                if (!back)
+                    pass(std::false_type{});
+                PUCG_UNROLL
+                for (int v = 0; v < width; ++v)
+                    take((first + v) * lanes, sums[v]);
+            });
     }
 
 private:
-    // Inlined, its loops would run short of registers.
-    template <int Direction>
-    __attribute__((noinline)) void fused_pass(View<Sample> u, Real weight, Choice choice,
-                                              View<Sample> x, View<Sample> product) {
-        for_strips<S::strip>(vectors_, [&](auto strip, int start) PUCG_LAMBDA {
-            constexpr int width = strip;
-            // A pass starts where the last one ended: on the columns outside the choice.
-            fused_strip<Direction, width>(Direction > 0 ? start : vectors_ - start - width,
-                                          start == 0 && width < vectors_, u, weight, choice, x,
-                                          product);
-        });
-    }
-
-    template <int Direction, int Width>
-    PUCG_INLINE void accumulate(typename S::Sum (&sums)[Width], int first, View<Sample> x,
-                                const int* columns, int count) const {
-#pragma GCC unroll 4
-        for (int k = 0; k < count; ++k) {
-            const int j = columns[Direction > 0 ? k : count - 1 - k];
-            const Column source = column(j, first);
-            const Scalar factor = x[j];
-            PUCG_UNROLL
-            for (int v = 0; v < Width; ++v)
-                sums[v].add(source.load(v * lanes), factor);
-        }
+    // An odd pitch keeps the columns of a large matrix out of each other's cache sets.
+    static constexpr std::size_t pitch_for(int vectors) {
+        return (vectors * parts | (vectors > 4)) * lanes;
     }
 
     bool backwards_ = false;

@@ -9,11 +9,13 @@
 #include <type_traits>
 #include <utility>
 
-#ifdef __AVX512F__
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
 #define PUCG_INLINE inline __attribute__((always_inline))
+#define PUCG_RARE __attribute__((noinline, cold))
+#define PUCG_OUTLINE __attribute__((noinline))
 #define PUCG_LAMBDA __attribute__((always_inline))
 #define PUCG_UNROLL _Pragma("GCC unroll 16")
 
@@ -21,6 +23,9 @@ namespace pucg {
 namespace {
 
 constexpr int vector_bytes = PUCG_VECTOR_BYTES;
+// Stored sizes use this in place of a kernel's own lanes, so that any kernel can load them.
+constexpr int most_lanes = 16;
+constexpr double two_pi = 6.283185307179586;
 
 // Part is a scalar or a vector. With Complex false, `im` stays zero and the compiler drops it.
 template <class Part, bool Complex>
@@ -62,6 +67,8 @@ struct Number {
             return re * b.re;
     }
     PUCG_INLINE Part power() const { return inner(*this); }
+
+    PUCG_INLINE Number<double, Complex> wide() const { return {re, im}; }
 
     template <class Mask>
     PUCG_INLINE Number where(Mask keep, Number otherwise = {}) const {
@@ -121,7 +128,7 @@ struct Simd {
     static constexpr bool complex = !std::is_same_v<Real, Sample>;
     static constexpr int lanes = vector_bytes / sizeof(Real);
     // Vectors worked on together: enough sums in flight to hide latency, few enough for registers.
-    static constexpr int strip = complex ? (vector_bytes == 64 ? 4 : 2) : 8;
+    static constexpr int strip = complex ? 4 : 8;
     static constexpr Real infinity = std::numeric_limits<Real>::infinity();
 
     using Vector = typename Vectors<Real>::Vector;
@@ -170,38 +177,54 @@ struct Simd {
         return (value + shift) - shift;
     }
 
-    // How many of the lowest `count` lanes are above the limit.
-    static PUCG_INLINE int count_above(Vector values, Real limit, int count) {
-#ifdef __AVX512F__
+    // Bit k is whether a[k] < b[k].
+    static PUCG_INLINE unsigned below(Vector a, Vector b) {
+#if defined(__AVX512F__)
         if constexpr (lanes == 16)
-            return __builtin_popcount(_mm512_cmplt_ps_mask(splat(limit), values) &
-                                      ((1u << count) - 1));
+            return _mm512_cmplt_ps_mask(a, b);
+#elif defined(__AVX2__)
+        if constexpr (lanes == 8)
+            return _mm256_movemask_ps(Vector(a < b));
 #endif
-        return static_cast<int>(total((first(count) & (values > limit)) ? splat(1) : Vector{}));
+        unsigned bits = 0;
+        PUCG_UNROLL
+        for (int k = 0; k < lanes; ++k)
+            bits |= unsigned(a[k] < b[k]) << k;
+        return bits;
     }
-    // Appends the numbers start + k, for k below count, to `below` if lane k is below the limit and
-    // otherwise to `above`. May write up to a vector past the end of each list.
-    static PUCG_INLINE void split(int start, int count, Vector values, Real limit, int*& below,
-                                  int*& above) {
-#ifdef __AVX512F__
-        if constexpr (lanes == 16) {
-            const unsigned used = (1u << count) - 1;
-            const unsigned low = _mm512_cmplt_ps_mask(values, splat(limit)) & used;
-            const __m512i numbers = __m512i(__builtin_convertvector(ramp(), Mask) + start);
-            _mm512_storeu_si512(below, _mm512_maskz_compress_epi32(low, numbers));
-            _mm512_storeu_si512(above, _mm512_maskz_compress_epi32(~low, numbers));
-            below += __builtin_popcount(low);
-            above += count - __builtin_popcount(low);
-            return;
-        }
+    static PUCG_INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
+    template <int Half = lanes / 2>
+    static PUCG_INLINE Real largest(Vector value) {
+        if constexpr (Half == 0)
+            return value[0];
+        else
+            return largest<Half / 2>(larger(value, swap<Half>(value, Lanes{})));
+    }
+    static PUCG_INLINE Vector root(Vector value) {
+#if defined(__AVX512F__)
+        if constexpr (lanes == 16)
+            return _mm512_maskz_sqrt_ps(0xffff, value);
+#elif defined(__AVX2__)
+        if constexpr (lanes == 8)
+            return _mm256_sqrt_ps(value);
 #endif
-        for (int k = 0; k < count; ++k) {
-            const bool low = values[k] < limit;
-            *below = *above = start + k;
-            below += low;
-            above += !low;
-        }
+        PUCG_UNROLL
+        for (int k = 0; k < lanes; ++k)
+            value[k] = std::sqrt(value[k]);
+        return value;
     }
+    static PUCG_INLINE Vector reversed(Vector value) { return pick<lanes - 1, -1>(value, value); }
+    // Lanes of a and b in turn, from lane Start on.
+    template <int Start>
+    static PUCG_INLINE Vector weave(Vector a, Vector b) {
+        return weave<Start>(a, b, Lanes{});
+    }
+    // The lowest Period lanes, over and over.
+    template <int Period>
+    static PUCG_INLINE Vector cycled(Vector value) {
+        return cycled<Period>(value, Lanes{});
+    }
+    static PUCG_INLINE Pack splat(Scalar value) { return {splat(value.re), splat(value.im)}; }
 
     static PUCG_INLINE Scalar from_sample(Sample value) {
         return {std::real(value), std::imag(value)};
@@ -255,6 +278,10 @@ private:
     static PUCG_INLINE Vector weave(Vector a, Vector b, std::integer_sequence<int, K...>) {
         return shuffle<(Start + K / 2 + K % 2 * lanes)...>(a, b);
     }
+    template <int Period, int... K>
+    static PUCG_INLINE Vector cycled(Vector a, std::integer_sequence<int, K...>) {
+        return shuffle<(K % Period)...>(a, a);
+    }
     static PUCG_INLINE Pack read(const Sample* from) {
         const Real* parts = reinterpret_cast<const Real*>(from);
         if constexpr (complex) {
@@ -283,6 +310,57 @@ private:
     using Scalar = typename S::Scalar;                                                             \
     using Pack = typename S::Pack;                                                                 \
     static constexpr int lanes = S::lanes
+
+// Width sums of vectors times a common factor. Narrow strips keep four parts for each, to hide the
+// latency; wide ones keep two, to stay within 16 registers.
+template <class Sample, int Width, int Together = 1>
+class Sums {
+    PUCG_TYPES(Sample);
+
+public:
+    template <class Source>
+    PUCG_INLINE void add(Source source, Scalar factor) {
+        PUCG_UNROLL
+        for (int v = 0; v < Width; ++v) {
+            if constexpr (in_parts)
+                sums_[v].add(source(v), factor);
+            else
+                sums_[v] = sums_[v].plus(source(v), factor);
+        }
+    }
+    PUCG_INLINE Pack operator[](int v) const {
+        if constexpr (in_parts)
+            return sums_[v].plain();
+        else
+            return sums_[v];
+    }
+
+    // The same with each vector conjugated.
+    template <class Source>
+    PUCG_INLINE void add_conjugated(Source source, Scalar factor) {
+        PUCG_UNROLL
+        for (int v = 0; v < Width; ++v) {
+            if constexpr (in_parts)
+                sums_[v].add(source(v), factor);
+            else
+                sums_[v] = sums_[v].plus(source(v).conj(), factor);
+        }
+    }
+    PUCG_INLINE Pack conjugated(int v) const {
+        if constexpr (in_parts)
+            return sums_[v].first_conjugated();
+        else
+            return sums_[v];
+    }
+
+private:
+    static constexpr bool in_parts = Width * Together <= (vector_bytes == 64 ? 4 : 2);
+    std::conditional_t<in_parts, typename S::Sum, Pack> sums_[Width];
+};
+
+constexpr double square(double value) {
+    return value * value;
+}
 
 // Covers `vectors` vectors with calls of body(width, first vector), width a compile-time constant.
 template <int Widest, class Body>

@@ -8,7 +8,11 @@ from pucg.engine.backend import instruction_sets, kernel
 from pucg.filters.filter import AdaptiveFilter
 from pucg.measure.ser import SerMeter
 from pucg.receivers.burst import Burst, BurstReceiver
-from pucg.receivers.equalizer import Equalizer, State
+from pucg.receivers.front_end import FrontEnd
+from pucg.receivers.packets import Packet, PacketReceiver, PacketTransmitter
+from pucg.settings.bits import BitMapping
+from pucg.receivers.equalizer import Equalizer
+from pucg.receivers.phases import State
 from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
 from pucg.settings.constellations import psk, qam, random_symbols
 from pucg.settings.selection import MMax, Periodic, Selection, Sequential, Stochastic
@@ -21,8 +25,7 @@ __all__ = [
     "RLS",
     "AdaptiveFilter",
     "Algorithm",
-    "Burst",
-    "BurstReceiver",
+    "BitMapping", "Burst", "BurstReceiver", "FrontEnd", "Packet", "PacketReceiver", "PacketTransmitter",
     "Equalizer",
     "ExactCG",
     "MMax",

@@ -32,13 +32,18 @@ def fir(taps: ArrayLike, x: np.ndarray) -> np.ndarray:
     return np.convolve(x, np.asarray(taps))[: len(x)]
 
 
+def root_raised_cosine_at(times: np.ndarray, rolloff: float) -> np.ndarray:
+    """The pulse of unit energy at these times, in symbols from its peak."""
+    edges = sum(
+        np.sinc(rolloff * times + side) * np.cos(np.pi * (times + side)) for side in (0.25, -0.25)
+    )
+    return (1 - rolloff) * np.sinc((1 - rolloff) * times) + rolloff * edges
+
+
 def root_raised_cosine(sps: int, rolloff: float = 0.35, shift: float = 0.0) -> np.ndarray:
     """A pulse of unit energy, with its peak `shift` symbols after the middle."""
-    length = 2 * PULSE_HALF_LENGTH * sps + 1
-    frequency = np.fft.rfftfreq(16 * length, 1 / sps)
-    edge = np.clip((frequency - (1 - rolloff) / 2) / rolloff, 0, 1)
-    delay = np.exp(-2j * np.pi * frequency * (PULSE_HALF_LENGTH + shift))
-    pulse = np.fft.irfft(np.cos(np.pi / 2 * edge) * delay)[:length]
+    times = np.arange(2 * PULSE_HALF_LENGTH * sps + 1) / sps - PULSE_HALF_LENGTH - shift
+    pulse = root_raised_cosine_at(times, rolloff)
     return pulse / np.linalg.norm(pulse)
 
 
@@ -64,20 +69,65 @@ def upsample(symbols: np.ndarray, sps: int) -> np.ndarray:
     return samples
 
 
+def fading(rng: np.random.Generator, doppler: float, times: np.ndarray) -> np.ndarray:
+    """A Rayleigh gain of unit power with Jakes's spectrum. `doppler` is in cycles a unit of time."""
+    angles, phases = 2 * np.pi * rng.uniform(size=(2, 32))
+    # Summed on a grid of 64 points a cycle, which is as good as at every sample and far quicker.
+    grid = np.arange(times.min(), times.max() + 1 / (32 * doppler), 1 / (64 * doppler))
+    shifts = 2 * np.pi * doppler * np.cos((angles + 2 * np.pi * np.arange(32)) / 64)
+    gains = np.exp(1j * (np.outer(grid, shifts) + phases)).sum(axis=1) / np.sqrt(32)
+    return np.interp(times, grid, gains)
+
+
+def _shaped(symbols: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Root-raised-cosine 0.35 pulses, at any times in symbols."""
+    fine = 16
+    pulse = root_raised_cosine_at(
+        np.arange(-PULSE_HALF_LENGTH * fine, PULSE_HALF_LENGTH * fine + 1) / fine, 0.35
+    )
+    from scipy import ndimage, signal
+
+    pieces = []
+    for some in np.array_split(times, len(times) // 2**16 + 1):
+        first = max(0, int(some[0]) - PULSE_HALF_LENGTH - 1)
+        dense = signal.upfirdn(pulse, symbols[first : int(some[-1]) + PULSE_HALF_LENGTH + 2], fine)
+        pieces.append(
+            ndimage.map_coordinates(dense, [(some - first + PULSE_HALF_LENGTH) * fine], order=3)
+        )
+    return np.concatenate(pieces)
+
+
 def transmit(
     symbols: np.ndarray,
     channel: ArrayLike,
     snr_db: float,
     rng: np.random.Generator,
-    sps: int = 1,
+    sps: float = 1,
+    *,
+    ppm: float = 0.0,
+    doppler: float = 0.0,
 ) -> np.ndarray:
-    """Symbols through a channel, with the first pulse's peak on sample 0.
+    """Symbols through a channel with one tap a symbol, with the first pulse's peak on sample 0.
 
     `snr_db` is received symbol energy over noise density, which at one sample a symbol is signal
-    over noise power.
+    over noise power. The symbols come `ppm` faster than `sps` says. With `doppler`, in cycles a
+    symbol, each tap fades on its own, and the channel gives their rms values.
     """
-    response = link_response(channel, sps)
-    lead = PULSE_HALF_LENGTH * sps if sps > 1 else 0
-    clean = np.convolve(upsample(symbols, sps), response)[lead:][: len(symbols) * sps]
+    channel = np.asarray(channel)
+    if sps == int(sps) and not ppm and not doppler:
+        response = link_response(channel, int(sps))
+        lead = PULSE_HALF_LENGTH * int(sps) if sps > 1 else 0
+        clean = np.convolve(upsample(symbols, int(sps)), response)[lead:][: len(symbols) * int(sps)]
+    else:
+        if sps == 1 and ppm:
+            raise ValueError("a clock error needs more than one sample a symbol")
+        response, arriving = channel, fir(channel, symbols)
+        if doppler:
+            paths = (
+                tap * fir(np.eye(len(channel))[lag], symbols) for lag, tap in enumerate(channel)
+            )
+            arriving = sum(path * fading(rng, doppler, np.arange(len(symbols))) for path in paths)
+        times = np.arange(0, len(symbols), (1 + 1e-6 * ppm) / sps)
+        clean = arriving if sps == 1 else _shaped(arriving, times) / np.sqrt(sps)
     variance = power(symbols) * np.vdot(response, response).real / 10 ** (snr_db / 10)
     return clean + noise(rng, len(clean), variance)

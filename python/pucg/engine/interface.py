@@ -1,15 +1,22 @@
 """What the NumPy and C++ engines have in common. include/pucg/engine.hpp is the C++ side."""
 
 from dataclasses import dataclass
-from enum import IntEnum, IntFlag
-from typing import Protocol
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pucg.engine.pulses import low_pass
 from pucg.settings.algorithms import Algorithm
+from pucg.settings.constellations import Geometry
 
-# How many samples a tap the present taps count for when statistics restart around them.
-ANCHOR_PER_TAP = 4
+# Bit k of an engine's flags is event k.
+EVENTS = ("invalid", "outlier", "lull", "restart", "lock", "unlock", "ambiguous", "stir")
+INVALID, OUTLIER, LULL, RESTART, LOCK, UNLOCK, AMBIGUOUS, STIR = (1 << k for k in range(8))
+NEVER = 2**62
+# Positions between samples are whole numbers of these, so they add up the same however cut.
+ONE_SAMPLE = 2**32
 
 
 class Target(IntEnum):
@@ -21,50 +28,82 @@ class Target(IntEnum):
     MODULUS = 3
 
 
-class Flag(IntFlag):
-    """What happened at one output."""
-
-    INVALID = 1
-    OUTLIER = 2
-    LULL = 4
-    RESTART = 8
-    LOCK = 16
-    UNLOCK = 32
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
+    """What is fixed for an engine's life. With `points` it is an equalizer."""
+
     dtype: np.dtype
-    forward_taps: int
+    forward_taps: int  # for each input
     guard: bool
+    inputs: int = 1
     feedback_taps: int = 0
-    sps: int = 1
+    sps: int = 1  # samples that enter the filter for each output
+    input_sps: float = 1.0  # samples that the user gives for each
     points: np.ndarray | None = None
+    delay: int = 0  # outputs
+    steer_clock: bool = False
 
     @property
     def size(self) -> int:
-        return self.forward_taps + self.feedback_taps
+        return self.forward_taps * self.inputs + self.feedback_taps
 
     @property
     def span(self) -> int:
         """Outputs that a sample can stay in the forward line."""
         return self.forward_taps // self.sps + 1
 
+    @property
+    def pulse(self) -> np.ndarray | None:
+        """The clock's interpolator, if there is any use for one."""
+        resampled = self.steer_clock or self.input_sps != self.sps
+        return low_pass(max(1.0, self.input_sps / self.sps)) if resampled else None
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        assert self.points is not None
+        return Geometry(self.points)
+
+
+class Status(NamedTuple):
+    frequency: float  # cycles an output
+    mse: float
+    locked: bool
+    holding: bool  # lock is lost, and the last good state waits for its signal
+    moving: bool  # the channel moves
+    resampling: bool
+    position: float  # the input sample of the next output
+    step: float  # input samples between outputs
+
+
+class Estimate(NamedTuple):
+    """All that an equalizer needs to take up a signal at one output."""
+
+    position: float
+    step: float
+    resampling: bool = False  # if not, both of those are whole numbers
+    phase: float = 0.0  # cycles
+    frequency: float = 0.0  # cycles an output
+    ramp: float = 0.0  # cycles an output squared
+    gains: np.ndarray | None = None  # for each input
+    offsets: np.ndarray | None = None  # taken off before the gain
+    taps: np.ndarray | None = None  # after the gains, and before the carrier comes off
+    weight: float = 0.0  # samples of evidence that the taps count for
+
+    def after(self, outputs: int) -> "Estimate":
+        return self._replace(
+            position=self.position + outputs * self.step,
+            phase=(self.phase + (self.frequency + self.ramp * outputs / 2) * outputs) % 1,
+            frequency=self.frequency + self.ramp * outputs,
+        )
+
+    def carrier(self, count: int) -> np.ndarray:
+        """At this output and those after it."""
+        n = np.arange(count)
+        return np.exp(2j * np.pi * (self.phase + (self.frequency + self.ramp / 2 * n) * n))
+
 
 class Engine(Protocol):
-    def run(
-        self,
-        x: np.ndarray,
-        desired: np.ndarray | None,
-        target: Target,
-        adapt: bool,
-        track_carrier: bool,
-        output: np.ndarray,
-        error: np.ndarray | None,
-        taps: np.ndarray | None,
-        flags: np.ndarray,
-    ) -> bool:
-        """Fill the last four arrays from `len(output) * sps` samples; say if a flag was set."""
+    """A run fills the arrays from entry `at` on, and stops after the first output with an event."""
 
     def read_taps(self) -> np.ndarray: ...
 
@@ -74,11 +113,65 @@ class Engine(Protocol):
     def configure(self, algorithm: Algorithm) -> None:
         """Keep the taps, and the statistics too unless the method changes."""
 
-    def reset(self, feedback_gain: float) -> None:
-        """Back to zero taps. Decisions enter the feedback line times `feedback_gain`."""
+
+class FilterEngine(Engine, Protocol):
+    def filter(
+        self,
+        x: np.ndarray,
+        d: np.ndarray,
+        adapt: bool,
+        y: np.ndarray,
+        e: np.ndarray | None,
+        taps: np.ndarray | None,
+        at: int,
+        count: int,
+    ) -> tuple[int, int]:
+        """Return the number of outputs made, and the last one's flags."""
+
+    def reset(self) -> None: ...
+
+
+class EqualizerEngine(Engine, Protocol):
+    def equalize(
+        self,
+        x: np.ndarray,
+        first: int,
+        end: int,
+        until: int,
+        known: np.ndarray | None,
+        known_at: int,
+        target: int,
+        adapt: bool,
+        track_carrier: bool,
+        track_clock: bool,
+        symbols: np.ndarray,
+        error: np.ndarray | None,
+        taps: np.ndarray | None,
+        at: int,
+        count: int,
+    ) -> tuple[int, int, float, float]:
+        """`x` has a row for each input, with the stream's samples from `first` up to `end`.
+
+        No output is made whose position is `until` or later. Returns the number made, the last
+        one's flags, and the position and step of the next.
+        """
+
+    def status(self) -> tuple:
+        """The fields of a Status."""
+
+    def start(self, estimate: Estimate) -> None:
+        """Forget everything, and take up a signal with empty lines."""
+
+    def estimate(self, kept: bool) -> tuple:
+        """The fields of an Estimate for the next output: as they are, or as they last proved good."""
 
     def steer_carrier(self, phase: float, frequency: float) -> None:
         """Turn the carrier on by `phase` cycles and set its frequency in cycles an output."""
 
-    def status(self) -> tuple[float, float, bool]:
-        """The carrier's frequency, the recent error power, and whether the equalizer is locked."""
+    def read_outputs(self, count: int) -> np.ndarray:
+        """The last few outputs: 48 at most."""
+
+
+class Interpolator(Protocol):
+    def run(self, x: np.ndarray, first: int, step: int, y: np.ndarray) -> None:
+        """y[k] is the signal (first + k·step) / ONE_SAMPLE samples after x[width / 2 - 1]."""

@@ -1,89 +1,216 @@
-"""Carrier estimates that start the loop off: from training symbols, or blindly for PSK."""
+"""From known symbols to an Estimate: carrier, clock, level, offset and taps, by least squares."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from pucg.settings.constellations import power
+from pucg.engine.interface import Estimate, Layout
+from pucg.receivers.stretch import Stretch
+from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 
 MOST_FIT_TAPS = 128
+# The carrier offsets that are searched with a training, unless the user says: first, and if that fails.
+USUAL_OFFSET, WIDEST_OFFSET = 0.02, 0.25
+# Of the mean power, on the diagonal: 47 dB down, and still above single precision's rounding.
+LOADING = 2e-5
+# An estimate replaces what was expected only if it is this many variances away. Otherwise its own
+# noise would do more harm. The clock and the ramp are rarely needed, and fading imitates them.
+CLEAR_FREQUENCY, CLEAR_OFFSET, CLEAR_DRIFT = 9, 12, 20
+# In fewer symbols, a clock error is too small to tell from fading, and the loop is left to find it.
+FEWEST_TIMED = 96
+# The slope of a raised-cosine pulse, one and two symbols from its peak.
+PULSE_SLOPES = np.array([-0.3, 0.89, 0, -0.89, 0.3])
+DECOYS = np.array([[0, 1, 0, 1, 0], [1, 0, 0, 0, 1]])
 
 
 class Fit(NamedTuple):
-    frequency: float  # cycles a symbol; 0 unless the data clearly say otherwise
-    explained: float  # the share of the training's power that the fit reproduces
-    taps: int
+    estimate: Estimate  # at the first known symbol
+    symbols: np.ndarray  # as the fit gives them
+    error: float  # the power that it would have on other symbols, as a share of theirs
+    chance: float  # the log of how likely noise is to fit this well, or more
+    plain: bool  # it found no carrier, clock or offset other than was expected
 
 
-def fit_length(num_taps: int, training_length: int) -> int:
-    """Training symbols that the frequency is estimated over."""
-    return min(training_length, max(128, 4 * min(num_taps, MOST_FIT_TAPS)))
+def fit_length(layout: Layout, training_length: int) -> int:
+    """Training symbols that one fit is made over."""
+    taps = min(layout.forward_taps * layout.inputs, MOST_FIT_TAPS)
+    return min(training_length, max(128, 4 * taps))
+
+
+def central_taps(layout: Layout, most: int) -> range:
+    """The taps round the decision delay, at most so many over all inputs."""
+    count = max(1, min(layout.forward_taps, min(most, MOST_FIT_TAPS) // layout.inputs))
+    first = min(max(0, layout.delay * layout.sps - count // 2), layout.forward_taps - count)
+    return range(first, first + count)
+
+
+def whiten(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A basis of their span, orthonormal but for the loading, and the matrix that makes it."""
+    gram = (regressors.conj().T @ regressors).astype(np.complex128)
+    gram.flat[:: len(gram) + 1] += LOADING * gram.trace().real / len(gram) + 1e-30
+    from scipy.linalg import lapack  # slow to import
+
+    root = lapack.ztrtri(lapack.zpotrf(gram)[0])[0].astype(np.complex64)
+    return regressors @ root, root
 
 
 @lru_cache(maxsize=8)
-def _search_grid(length: int, max_offset: float) -> tuple[np.ndarray, np.ndarray]:
-    steps = int(np.ceil(max_offset * 8 * length))
-    frequencies = np.arange(-steps, steps + 1) / (8 * length)
-    return frequencies, np.exp(2j * np.pi * np.outer(np.arange(length), frequencies))
+def search_grid(length: int, max_offset: float, density: int = 4) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies, `density` to a cycle over the length, and a column of their tone for each."""
+    steps = int(np.ceil(max_offset * density * length))
+    frequencies = np.arange(-steps, steps + 1) / (density * length)
+    tones = np.exp(2j * np.pi * np.outer(np.arange(length), frequencies))
+    return frequencies, tones.astype(np.complex64)
 
 
-def _peak(values: np.ndarray, index: int) -> float:
-    """How far from `index` the top of a parabola through its neighbours lies."""
-    if not 0 < index < len(values) - 1:
-        return 0.0
-    before, top, after = values[index - 1 : index + 2]
-    return float((after - before) / (2 * (2 * top - before - after) or 1))
+@lru_cache(maxsize=8)
+def _times(length: int) -> np.ndarray:
+    return np.arange(length) - (length - 1) / 2
 
 
-def fit_training(
-    x: np.ndarray, training: np.ndarray, num_taps: int, sps: int, delay: int, max_offset: float
+def _strongest(basis: np.ndarray, wanted: np.ndarray, max_offset: float) -> float:
+    frequencies, tones = search_grid(len(wanted), max_offset)
+    projections = (basis.conj().T * wanted.astype(np.complex64)) @ tones
+    explained = (projections.real**2 + projections.imag**2).sum(axis=0)
+    # Of those that are as good to within the noise, the one that was expected.
+    good = explained >= explained.max() - 2 * (
+        np.vdot(wanted, wanted).real - explained.max()
+    ) / len(wanted)
+    return float(frequencies[good][np.abs(frequencies[good]).argmin()]) if good.any() else 0.0
+
+
+class _Refinement(NamedTuple):
+    """Gauss-Newton steps for the frequency, the ramp and the clock's stretch, about the middle."""
+
+    steps: np.ndarray
+    variances: np.ndarray
+
+
+def _refine(basis: np.ndarray, known: np.ndarray, carrier: np.ndarray) -> _Refinement:
+    n, wanted = _times(len(known)), known * carrier
+    neighbours = [
+        n * np.convolve(known, shape)[2:-2] * carrier for shape in (-PULSE_SLOPES, *DECOYS)
+    ]
+    columns = np.array(
+        [wanted, 2j * np.pi * n * wanted, 1j * np.pi * n * n * wanted, *neighbours], np.complex64
+    ).T
+    left = columns - basis @ (basis.conj().T @ columns)
+    sizes = np.maximum(np.einsum("nk,nk->k", left.conj(), left).real, 1e-12).astype(float)
+    steps = -(left[:, 0].conj() @ left) / sizes
+    gains = steps.real**2 * sizes
+    noise = max(sizes[0] - gains[1:4].sum(), 1e-6 * len(known)) / (
+        2 * max(1, len(known) - basis.shape[1])
+    )
+    # Fading also changes the response in ways that no clock or carrier does, and about as much.
+    decoys = sorted([*(steps.imag**2 * sizes)[[1, 3, 4, 5]], *gains[4:]])
+    doubt = max(noise, decoys[2] + decoys[3] - 3 * noise)
+    return _Refinement(steps.real[1:4], np.array([noise, doubt, doubt]) / sizes[1:4])
+
+
+def fit_known(
+    stretch: Stretch,
+    known: np.ndarray,
+    expected: Estimate,
+    max_offset: float | None,
+    most_taps: int = MOST_FIT_TAPS,
 ) -> Fit:
-    """Find the carrier frequency at which a least-squares equalizer best gives `training`.
+    """Fit an equalizer whose output at `expected` is known[0].
 
-    `x` ends with the samples of the output that should be the last training symbol.
+    The carrier is searched within `max_offset` of the expected one, or left alone with None.
     """
-    length = len(training)
-    taps = max(1, min(num_taps, length // 2, MOST_FIT_TAPS))
-    x = np.nan_to_num(x.astype(np.complex128), posinf=0, neginf=0)
-    regressors = sliding_window_view(x[: len(x) - sps + 1], num_taps)[::-sps, ::-1][:length][::-1]
-    first = int(np.clip(delay * sps - taps // 2, 0, num_taps - taps))
-    regressors = regressors[:, first : first + taps]
-    level = power(regressors)
-    if length < 8 or level == 0:
-        return Fit(0.0, 0.0, taps)
+    layout, length = stretch.layout, len(known)
+    taps, middle = central_taps(layout, min(length // 2, most_taps)), (length - 1) / 2
+    found, constant = (
+        expected._replace(phase=0.0),
+        np.full((length, 1), layout.geometry.power**0.5, np.complex64),
+    )
+    for attempt in range(4):
+        basis, root = whiten(np.hstack([stretch.regressors(found, length, taps), constant]))
+        if max_offset and attempt == 0:
+            shift = _strongest(basis, known * found.carrier(length), max_offset)
+            found = found._replace(frequency=found.frequency + shift)
+        (faster, steeper, longer), variances = _refine(basis, known, found.carrier(length))
+        ramps = max_offset is not None and (found.ramp or steeper**2 > CLEAR_DRIFT * variances[1])
+        if ramps:
+            found = found._replace(
+                frequency=found.frequency - steeper * middle, ramp=found.ramp + steeper
+            )
+        if max_offset is not None:
+            found = found._replace(
+                frequency=found.frequency + np.clip(faster, -0.25 / length, 0.25 / length)
+            )
+        drifts = (
+            layout.steer_clock
+            and longer**2 > (CLEAR_DRIFT if found.step == expected.step else 4) * variances[2]
+        )
+        drifts = drifts and length >= FEWEST_TIMED and abs(longer) < 0.6 * LARGEST_CLOCK_ERROR
+        if attempt == 3 or not (drifts or (ramps and attempt == 0)):
+            break
+        if drifts:
+            stretched = np.clip(
+                found.step * (1 + longer) / layout.input_sps - 1,
+                -LARGEST_CLOCK_ERROR,
+                LARGEST_CLOCK_ERROR,
+            )
+            found = found._replace(step=layout.input_sps * (1 + stretched), resampling=True)
+    if (
+        found.ramp == expected.ramp
+        and (found.frequency - expected.frequency) ** 2 < CLEAR_FREQUENCY * variances[0]
+    ):
+        found = found._replace(frequency=expected.frequency)
+    return _solve(stretch, known, found, expected, taps, basis, root)
 
-    loading = 1e-3 * np.sqrt(level * length) * np.eye(taps)
-    basis = np.linalg.qr(np.vstack([regressors, loading]))[0][:length]
-    frequencies, rotors = _search_grid(length, max_offset)
-    projections = (basis.conj() * training[:, None]).T @ rotors
-    explained = (np.abs(projections) ** 2).sum(axis=0) / (power(training) * length)
-    best, at_zero = int(explained.argmax()), explained[len(explained) // 2]
-    frequency = frequencies[best] + _peak(explained, best) / (8 * length)
-    rotated = training * np.exp(2j * np.pi * frequency * np.arange(length))
-    at_peak = power(basis.conj().T @ rotated) * taps / (power(training) * length)
-    # Three standard deviations: below that, the estimate's own noise would do more harm.
-    significant = (length - taps) * (at_peak - at_zero) > 4.5 * (1 - at_peak)
-    return Fit(float(frequency) if significant else 0.0, float(at_peak), taps)
 
+def _solve(
+    stretch: Stretch,
+    known: np.ndarray,
+    found: Estimate,
+    expected: Estimate,
+    taps: range,
+    basis: np.ndarray,
+    root: np.ndarray,
+) -> Fit:
+    layout, (length, fitted) = stretch.layout, basis.shape
+    carrier = found.carrier(length)
+    weights = basis.conj().T @ (known * carrier).astype(np.complex64)
+    symbols = basis @ weights * carrier.conj()
+    solution, left = root @ weights, known - symbols
+    missed = min(1.0, max(np.vdot(left, left).real / max(np.vdot(known, known).real, 1e-30), 1e-9))
+    free = max(1, length - fitted)
 
-class Tone(NamedTuple):
-    frequency: float  # cycles a symbol
-    phase: float  # cycles, at the symbol after the last
-    coherence: float  # 1 for clean PSK, near 0 for noise
-    spread: float  # the variance of the magnitudes, as a share of the power
+    by_input = solution[:-1].reshape(layout.inputs, -1)
+    all_taps = np.zeros(layout.size, np.complex128)
+    all_taps[: layout.inputs * layout.forward_taps].reshape(layout.inputs, -1)[
+        :, taps.start : taps.stop
+    ] = by_input
+    # The offsets for which the fit would need no constant. The mean alone would be thrown off by
+    # the symbols' own.
+    sums, constant = by_input.sum(axis=1), solution[-1] * layout.geometry.power**0.5
+    offsets = stretch.means * stretch.gains - constant * sums.conj() / (
+        np.vdot(sums, sums).real + np.vdot(by_input, by_input).real / 64 + 1e-30
+    )
+    level = layout.geometry.power
+    clear = (
+        abs(offsets @ sums) ** 2 > CLEAR_OFFSET * level * max(missed, 1e-4) / free
+        or np.vdot(offsets, offsets).real > level / 4
+    )
+    if layout.dtype.kind != "c":
+        offsets, all_taps = offsets.real, all_taps.real
+    estimate = found._replace(
+        gains=stretch.gains, offsets=offsets / stretch.gains * clear, taps=all_taps
+    )
 
-
-def psk_carrier(symbols: np.ndarray, points: np.ndarray, max_offset: float) -> Tone:
-    """Raise M-PSK to the M-th power, which leaves a tone at M times the carrier offset."""
-    order, length = len(points), len(symbols)
-    raised = np.exp(1j * order * (np.angle(symbols) - np.angle(points[0]))) * (symbols != 0)
-    frequencies, rotors = _search_grid(length, min(0.5, order * max_offset))
-    strengths = np.abs(raised.conj() @ rotors)
-    best = int(strengths.argmax())
-    frequency = frequencies[best] + _peak(strengths, best) / (8 * length)
-    tone = np.mean(raised * np.exp(-2j * np.pi * frequency * np.arange(-length, 0)))
-    spread = float(np.var(np.abs(symbols))) / (power(symbols) or 1)
-    phase = float(np.angle(tone)) / (2 * np.pi * order)
-    return Tone(frequency / order, phase, float(abs(tone)), spread)
+    # Chernoff's bound on the share of noise that so many free values explain.
+    usual = free / length
+    chance = (
+        free * np.log(missed / usual) + fitted * np.log((1 - missed + 1e-30) * length / fitted)
+        if missed < usual
+        else 0.0
+    )
+    plain = not clear and (found.frequency, found.ramp, found.step) == (
+        expected.frequency,
+        expected.ramp,
+        expected.step,
+    )
+    return Fit(estimate, symbols, missed / usual**2, float(chance), plain)

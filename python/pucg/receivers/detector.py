@@ -1,17 +1,40 @@
-"""Scores each sample as the start of a training sequence, at any gain and carrier offset."""
+"""Finds a training sequence at any gain, offset and carrier, through multipath.
+
+Both thresholds and the timing come from the training's own structure, so that it may be random,
+alternating, repeated or a chirp.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
 from pucg.settings.constellations import power
 from pucg.signals import upsample
 
-# Of noise passing at one position and frequency. The receiver then checks every candidate.
-FALSE_ALARM = 1e-8
+# Of noise passing the correlators at one position and frequency, and of its passing the check too.
+FALSE_ALARM, FALSE_BURST = 1e-8, 1e-13
 MAX_BANK = 2**23  # values in all the correlators' spectra
+# Past samples from which a tone or coloured noise can be predicted.
+PREDICTED_FROM = 4
+# A side lobe with this share of the peak's power can win when the carrier is between correlators.
+AMBIGUOUS_LOBE = 0.3
+# A training cannot be timed if, at some shift, fewer symbols than this tell it from itself.
+TELLING_SYMBOLS = 1.5
+# Other timings are tried if they explain this share of what the best does.
+RIVAL, MOST_RIVALS = 0.8, 12
 
 
-def noise_quantile(fitted: int, length: int, probability: float) -> float:
+class Candidate(NamedTuple):
+    start: int  # the sample at which the strongest path begins
+    frequency: float  # cycles a symbol, to within a quarter cycle over the training
+    signal: np.ndarray  # the samples in which it was clearest
+    first: int  # the position of signal[0]
+
+
+def noise_quantile(fitted: float, length: float, probability: float) -> float:
     """The share of `length` noise samples that `fitted` free values explain this rarely."""
     return float(1 - special.betaincinv(length - fitted, fitted, probability))
 
@@ -19,43 +42,210 @@ def noise_quantile(fitted: int, length: int, probability: float) -> float:
 def _running_sum(values: np.ndarray, count: int, step: int) -> np.ndarray:
     """Sums of `count` values `step` apart along the last axis, by doubling."""
     length = values.shape[-1] - (count - 1) * step
-    total, done, width = np.zeros_like(values[..., :length]), 0, 1
-    while done < count:
+    total, done, width = None, 0, 1
+    while True:
         if count & width:
-            total += values[..., done * step :][..., :length]
-            done += width
+            part = values[..., done * step :][..., :length]
+            total, done = part if total is None else total + part, done + width
+        if done == count:
+            return total  # type: ignore[return-value]
         values = values[..., : -width * step] + values[..., width * step :]
         width *= 2
-    return total
+
+
+def _powers(values: np.ndarray) -> np.ndarray:
+    return np.square(np.abs(values))
+
+
+def _with_others_cancelled(rows: np.ndarray) -> list[np.ndarray]:
+    """Each input, and each less what the others predict of it, which is mostly any jammer."""
+    reach = 4
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30)
+    windows = sliding_window_view(np.pad(rows, ((0, 0), (reach, reach))), 2 * reach + 1, axis=1)
+    columns = windows.transpose(1, 0, 2).reshape(rows.shape[1], -1)
+    gram = (columns.conj().T @ columns).astype(complex) + 1e-5 * np.eye(columns.shape[1])
+    cleaned = []
+    for own in range(len(rows)):
+        others = np.arange(len(gram)) // (2 * reach + 1) != own
+        weights = np.linalg.solve(
+            gram[others][:, others], gram[others, own * (2 * reach + 1) + reach]
+        )
+        cleaned.append(rows[own] - columns[:, others] @ weights.astype(np.complex64))
+    return [*rows, *cleaned]
 
 
 class Detector:
     """A bank of correlators. Powers of neighbouring lags are added, which gathers multipath."""
 
     def __init__(self, training: np.ndarray, sps: int, max_offset: float) -> None:
-        self._length, self._sps = len(training), sps
-        self.paths = min(8, self._length // 8)
-        self.threshold = noise_quantile(self.paths, self._length, FALSE_ALARM)
+        self.length, self._sps = len(training), sps
+        self._training = training.astype(np.complex128)
+        self.paths = min(8, self.length // 8)
         # Samples after a position that its score depends on.
-        self.reach = (self._length + self.paths - 2) * sps
-        self.frame_length = fft.next_fast_len(max(4096, 8 * self.reach))
+        self.reach = (self.length + self.paths - 2) * sps + 1
         # Half a cycle over the training between correlators loses at most 0.9 dB.
-        steps = round(max_offset * 2 * self._length)
-        if (2 * steps + 1) * self.frame_length > MAX_BANK:
+        steps = round(max_offset * 2 * self.length)
+        self.longest_frame = fft.next_fast_len(max(8192, 8 * self.reach))
+        if (2 * steps + 1) * self.longest_frame > 2 * MAX_BANK:
             raise ValueError("max_offset is too wide to search with this training and sps")
-        cycles = np.outer(
-            np.arange(-steps, steps + 1), np.arange(self._length) / (2 * self._length)
-        )
-        templates = training * np.exp(2j * np.pi * cycles) / np.sqrt(power(training) * self._length)
-        spectra = fft.fft([upsample(template, sps) for template in templates], self.frame_length)
-        self._spectra = spectra.conj().astype(np.complex64)
+        self._frequencies = np.arange(-steps, steps + 1) / (2 * self.length)
+        self._spectra: dict[int, np.ndarray] = {}
 
-    def scan(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each position's score, and the share of its power that is on one path alone."""
-        frame = frame / (np.abs(frame).max() or 1)
-        # The floor is above the transform's rounding noise, which silence would otherwise magnify.
-        energy = _running_sum(frame.real**2 + frame.imag**2, self._length, self._sps) + 1e-9
-        spectrum = fft.fft(frame, self.frame_length)
-        correlation = fft.ifft(self._spectra * spectrum, overwrite_x=True)[:, : len(energy)]
-        shares = (correlation.real**2 + correlation.imag**2) / energy
-        return _running_sum(shares, self.paths, self._sps).max(axis=0), shares.max(axis=0)
+        shifts = sliding_window_view(self._training, self.paths)
+        spread = np.linalg.eigvalsh(shifts.conj().T @ shifts)
+        dimensions = spread.sum() ** 2 / (spread @ spread)
+        self.threshold = (
+            noise_quantile(dimensions, self.length, FALSE_ALARM) * self.paths / dimensions
+        )
+        lobes = _powers(
+            fft.ifft(
+                fft.fft(self._templates(2), 2 * self.length)
+                * fft.fft(self._training, 2 * self.length).conj()
+            )
+        )
+        lobes[:, 0] = 0
+        self.ambiguous = lobes.max() > AMBIGUOUS_LOBE * np.vdot(training, training).real
+        # Samples after the first position that passes in which the true one may lie.
+        self.look_ahead = (self.length if self.ambiguous else 2 * self.paths) * sps
+
+    def check_timing(self) -> None:
+        """Raise ValueError if nothing in the training says where it is."""
+        t = self._training
+        for period in 1, 2:
+            turn = np.vdot(t[:-period], t[period:]) / np.vdot(t[period:], t[period:]).real
+            if power(t[period:] - turn * t[:-period]) * self.length < TELLING_SYMBOLS * power(t):
+                raise ValueError(
+                    "the training is a constant or a tone, which looks the same wherever it "
+                    "starts and like any carrier; add a sync word to it"
+                )
+
+    def _templates(self, widening: int = 1) -> np.ndarray:
+        steps = len(self._frequencies) // 2 * widening
+        cycles = np.outer(np.arange(-steps, steps + 1), np.arange(self.length) / (2 * self.length))
+        return (
+            self._training
+            * np.exp(2j * np.pi * cycles)
+            / np.sqrt(power(self._training) * self.length)
+        )
+
+    def _bank(self, size: int) -> np.ndarray:
+        if size not in self._spectra:
+            # With no mean, so that they are blind to a DC offset.
+            templates = [upsample(each - each.mean(), self._sps) for each in self._templates()]
+            self._spectra[size] = fft.fft(templates, size).conj().astype(np.complex64)
+        return self._spectra[size]
+
+    def _shares(self, x: np.ndarray) -> np.ndarray:
+        """For each correlator and position, the share of the power there that is the training."""
+        size = min(self.longest_frame, 1 << (len(x) - 1).bit_length())
+        x = x - x.mean()
+        x *= np.float32(1 / (np.abs(x).max() or 1))
+        totals = _running_sum(_powers(x), self.length, self._sps)
+        # The floors are above the rounding noise, which silence or DC would otherwise magnify.
+        energy = (
+            totals * np.float32(1.0001)
+            - _powers(_running_sum(x, self.length, self._sps)) / self.length
+            + np.float32(1e-9)
+        )
+        correlations = fft.ifft(self._bank(size) * fft.fft(x, size), overwrite_x=True)
+        return _powers(correlations[:, : len(energy)]) / energy
+
+    def search(self, rows: np.ndarray, first: int) -> Candidate | int:
+        """The first candidate in this frame, or else the position from which to go on.
+
+        The frame has a row for each input, starts at position `first`, and is longer than
+        `reach + look_ahead`.
+        """
+        positions = rows.shape[1] - self.reach - self.look_ahead + 1
+        signals = [rows[0]] if len(rows) == 1 else _with_others_cancelled(rows)
+        shares = (
+            self._shares(rows[0])
+            if len(rows) == 1
+            else np.vstack([self._shares(x) for x in signals])
+        )
+        sums = _running_sum(shares, self.paths, self._sps)
+        scores = sums.max(axis=0)
+        passed = int((scores > self.threshold).argmax())
+        if passed >= positions or not scores[passed] > self.threshold:
+            return first + positions
+        peak = passed + int(scores[passed : passed + self.look_ahead].argmax())
+        row = int(sums[:, peak].argmax())
+        start = peak + int(shares[row, peak : peak + (self.paths - 1) * self._sps + 1].argmax())
+        signal, correlator = divmod(row, len(self._frequencies))
+        return Candidate(
+            first + start, float(self._frequencies[correlator]), signals[signal], first
+        )
+
+    @cached_property
+    def _shifts(self) -> np.ndarray:
+        """Column k is the training through a path k symbols late, where all such paths are known."""
+        return sliding_window_view(self._training, min(12, self.length // 5))[:, ::-1]
+
+    def _model(self, frequency: float) -> np.ndarray:
+        return self._shifts * np.exp(2j * np.pi * frequency * np.arange(len(self._shifts)))[:, None]
+
+    def _windows(self, candidate: Candidate, lags: np.ndarray, past: int = 0) -> np.ndarray:
+        """What the model's rows would explain, with its middle path so many samples after the start."""
+        rows, paths = self._shifts.shape
+        at = (
+            candidate.start - candidate.first + (paths - 1 - paths // 2) * self._sps + lags[:, None]
+        )
+        at = at + self._sps * np.arange(-past, rows)
+        return candidate.signal.take(at, mode="clip") * ((at >= 0) & (at < len(candidate.signal)))
+
+    def retime(self, candidate: Candidate) -> list[Candidate]:
+        """Choose among the side lobes by what a channel of a few paths leaves unexplained.
+
+        A chirp that comes late looks like one off frequency, so several may remain. The best is first.
+        """
+        lags = np.arange(-(self.length // 2), self.length // 2 + 1) * self._sps
+        windows = self._windows(candidate, lags)
+        windows = windows - windows.mean(axis=1, keepdims=True)
+        windows /= np.linalg.norm(windows, axis=1, keepdims=True) + 1e-30
+        frequencies, bases, inverses = self._bases
+        projections = (windows @ bases).reshape(len(lags), len(frequencies), -1)
+        shares = _powers(projections).sum(axis=2)
+        best = shares.max(axis=0)
+        around = np.pad(best, 1)
+        peaks = np.flatnonzero((best >= np.maximum(around[:-2], around[2:])) & (best > RIVAL * best.max()))
+        found = []
+        for peak in peaks[np.argsort(-best[peaks])][:MOST_RIVALS]:
+            lag = int(shares[:, peak].argmax())
+            paths = np.abs(inverses[peak] @ projections[lag, peak])
+            shift = int(lags[lag]) + (int(paths.argmax()) - len(paths) // 2) * self._sps
+            found.append(candidate._replace(start=candidate.start + shift, frequency=float(frequencies[peak])))
+        return found
+
+    @cached_property
+    def _bases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Frequencies, the model at each made orthonormal, and what turns it back into paths."""
+        frequencies = np.linspace(*self._frequencies[[0, -1]], 3 * len(self._frequencies) - 2)
+        models = np.array([self._model(frequency) for frequency in frequencies])
+        models -= models.mean(axis=1, keepdims=True)
+        grams = models.conj().transpose(0, 2, 1) @ models + 1e-3 * np.eye(models.shape[2])
+        inverses = np.linalg.inv(np.linalg.cholesky(grams)).conj().transpose(0, 2, 1)
+        return frequencies, np.hstack(models @ inverses).conj().astype(np.complex64), inverses
+
+    def confirms(self, candidate: Candidate) -> bool:
+        """Whether the training explains what the signal's own past cannot.
+
+        A correlator is fooled by a tone or coloured noise that shares its spectrum; this is not.
+        """
+        (x,) = self._windows(candidate, np.zeros(1, int), PREDICTED_FROM).astype(np.complex128)
+        x = (x - x.mean()) / (np.abs(x - x.mean()).max() or 1)
+        past = sliding_window_view(x, PREDICTED_FROM + 1)
+        columns = np.hstack(
+            [np.ones((len(past), 1)), past[:, :-1], self._model(candidate.frequency), past[:, -1:]]
+        )
+        gram = columns.conj().T @ columns
+        # The last row of its root holds what each column explains beyond those before it.
+        gains = _powers(np.linalg.cholesky(gram + 1e-9 * len(past) * np.eye(len(gram)))[-1])[
+            PREDICTED_FROM + 1 :
+        ]
+        # Real samples have half as many values to explain.
+        values = (
+            0.5 if abs(x @ x) > 0.8 * np.vdot(x, x).real and not self._training.imag.any() else 1
+        )
+        free, length = values * (len(gains) - 1), values * (len(past) - PREDICTED_FROM - 1)
+        return bool(gains[:-1].sum() > gains.sum() * noise_quantile(free, length, FALSE_BURST))

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pucg.settings.checks import whole_number
+from pucg.settings.checks import MAX_TAPS, whole_number
 from pucg.settings.selection import RULES, Selection, Stochastic
-
-MEMORY_PER_TAP = 32
+from pucg.settings.tuning import FIXED_MEMORY
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,17 @@ class Algorithm:
 
     def check(self, num_taps: int) -> None:
         """Raise ValueError if these settings do not suit a filter of this size."""
+        if num_taps > MAX_TAPS and not self.suits_fft:
+            raise ValueError(
+                f"num_taps comes to {num_taps} in all; above {MAX_TAPS} only ExactCG with no rule "
+                "and no interval will do"
+            )
         if self.selection and self.selection.m > num_taps:
             raise ValueError(f"m is {self.selection.m}, more than num_taps ({num_taps})")
+
+    @property
+    def suits_fft(self) -> bool:
+        return False
 
     def with_m(self, m: int) -> "Algorithm":
         if self.selection is None:
@@ -51,7 +59,7 @@ class LeastSquares(Algorithm):
             raise ValueError(f"forgetting must be above 0 and at most 1, not {self.forgetting}")
 
     def forgetting_for(self, num_taps: int) -> float:
-        return self.forgetting or 1 - 1 / (MEMORY_PER_TAP * num_taps)
+        return self.forgetting or 1 - 1 / (FIXED_MEMORY * num_taps)
 
     def with_forgetting(self, forgetting: float | None) -> Algorithm:
         return replace(self, forgetting=forgetting)
@@ -61,8 +69,10 @@ class LeastSquares(Algorithm):
 class ExactCG(LeastSquares):
     """The default: conjugate-gradient steps on the true least-squares cost.
 
+    With `forgetting=None` its memory tunes itself.
+
     `loading` is the diagonal loading as a fraction of the input's power. `interval` is the most
-    samples between steps; None lets it grow from 1 to about twice the number of taps.
+    samples between steps; None lets it grow from 1 to about four times the number of taps.
     """
 
     loading: float = 1e-5
@@ -74,6 +84,10 @@ class ExactCG(LeastSquares):
             raise ValueError(f"loading must be above 0 and at most 1, not {self.loading}")
         if self.interval is not None:
             object.__setattr__(self, "interval", whole_number("interval", self.interval, 1, 2**30))
+
+    @property
+    def suits_fft(self) -> bool:
+        return self.selection is None and self.interval is None
 
 
 @dataclass(frozen=True)

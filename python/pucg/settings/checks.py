@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 MAX_TAPS = 4096
+MAX_LONG_TAPS = 65536
 MAX_SPS = 64
+MAX_INPUTS = 8
 DTYPES = ("float32", "float64", "complex64", "complex128")
 
 
@@ -22,6 +24,20 @@ def whole_number(name: str, value: Any, lowest: int, highest: int | None = None)
     return number
 
 
+def number(name: str, value: Any, lowest: float, highest: float) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not lowest <= float(value) <= highest:
+        raise ValueError(f"{name} must be between {lowest:g} and {highest:g}, not {value}")
+    return float(value)
+
+
+def samples_a_symbol(sps: Any, highest: float = MAX_SPS) -> float:
+    """An int if it is whole, as a quotient of two rates may be only to within rounding."""
+    checked = number("sps", sps, 1, highest)
+    return round(checked) if abs(checked - round(checked)) < 1e-9 else checked
+
+
 def sample_type(dtype: DTypeLike) -> np.dtype:
     checked = np.dtype(dtype)
     if checked.name not in DTYPES:
@@ -32,6 +48,8 @@ def sample_type(dtype: DTypeLike) -> np.dtype:
 def signal(name: str, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
     """Return `values` as a contiguous, aligned, one-dimensional array of `dtype`."""
     array = np.asarray(values)
+    if array.dtype == dtype and array.ndim == 1 and array.flags.carray:
+        return array
     if array.dtype.kind not in "iufc":
         raise TypeError(f"{name} must hold numbers, not {array.dtype}")
     if array.ndim != 1:
@@ -39,6 +57,19 @@ def signal(name: str, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
     if array.dtype.kind == "c" and np.dtype(dtype).kind != "c":
         raise TypeError(f"{name} is complex, but the filter's dtype is {np.dtype(dtype).name}")
     return np.ascontiguousarray(array, dtype) if array.flags.aligned else array.astype(dtype)
+
+
+def signals(name: str, values: Any, inputs: int, dtype: DTypeLike) -> list[np.ndarray]:
+    """One signal for each input, all of one length. A single input may come bare."""
+    nested = len(values) > 0 and np.ndim(values[0]) > 0 if np.iterable(values) else False
+    if inputs == 1 and not (nested and len(values) == 1):
+        return [signal(name, values, dtype)]
+    if not nested or len(values) != inputs:
+        found = f"{len(values)} rows" if nested else "one"
+        raise ValueError(f"{name} must have a row for each of the {inputs} inputs, but has {found}")
+    rows = {f"{name}[{k}]": signal(f"{name}[{k}]", row, dtype) for k, row in enumerate(values)}
+    same_length(**rows)
+    return list(rows.values())
 
 
 def finite_copy(name: str, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:

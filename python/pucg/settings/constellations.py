@@ -1,5 +1,6 @@
 """Constellations: making them, checking them, and deciding on them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ MAX_POINTS = 4096
 
 def power(values: np.ndarray) -> float:
     """The mean of |values|², summed in double precision."""
-    return float(np.mean(np.square(np.abs(values), dtype=np.float64)))
+    wide = np.asarray(values, np.result_type(values, np.float64))
+    return float(np.vdot(wide, wide).real / wide.size) if wide.size else 0.0
 
 
 def psk(order: int) -> np.ndarray:
@@ -53,12 +55,38 @@ def as_points(constellation: Any, dtype: DTypeLike = np.complex128) -> np.ndarra
 
 
 def as_training(training: ArrayLike | None, points: np.ndarray) -> np.ndarray:
+    """The known symbols, at the constellation's scale."""
     if training is None or np.size(training) == 0:
-        raise ValueError("training is empty: give the known symbols, or for PSK ask for blind=True")
+        raise ValueError("training is empty: give the known symbols, or ask for blind=True")
     symbols = finite_copy("training", np.real_if_close(training), points.dtype)
-    if np.isin(symbols, np.arange(len(points))).all() and not np.isin(symbols, points).all():
+    values = np.unique(symbols[:4096])
+    tolerance = 1e-3 * power(points) ** 0.5
+
+    def lies_on_points(scale: float) -> bool:
+        return bool(
+            (abs(scale * values - points[nearest(scale * values, points)]) < tolerance).all()
+        )
+
+    if lies_on_points(1):
+        return symbols
+    if not symbols.any():
+        raise ValueError("training is all zeros")
+    if np.isin(symbols, np.arange(len(points))).all():
         raise ValueError("training looks like indices; give the symbols, as in points[indices]")
-    return symbols
+    radii = np.unique((np.abs(points) / tolerance).round(1), return_index=True)[1]
+    scales = [s for s in np.abs(points[radii]) / np.abs(values).max() if s and lies_on_points(s)]
+    ratio = power(symbols) / power(points)
+    if len(scales) == 1:
+        return (symbols * scales[0]).astype(points.dtype)
+    # Such as PSK for a QAM payload, which is to be given at the payload's scale.
+    if 0.6 < ratio < 1.6 or (not scales and 1 / 3 < ratio < 3):
+        return symbols
+    if is_psk(points):
+        return (symbols / ratio**0.5).astype(points.dtype)
+    raise ValueError(
+        f"the training has {ratio:.3g} times the constellation's power, and its points do not show "
+        "what scale is meant; give it at the scale of the payload"
+    )
 
 
 def random_symbols(constellation: Any, count: int, seed: Any = 0) -> np.ndarray:
@@ -76,14 +104,14 @@ def random_symbols(constellation: Any, count: int, seed: Any = 0) -> np.ndarray:
 def nearest(symbols: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The index of the point nearest to each symbol."""
     points = points.astype(np.complex128)
-    plane = np.stack([points.real, points.imag])
-    offset = np.abs(points) ** 2 / 2
+    plane, offset = points.view(float).reshape(-1, 2).T, np.abs(points) ** 2 / 2
     indices = np.empty(len(symbols), np.intp)
     piece = max(1, 2**16 // len(points))
     for start in range(0, len(symbols), piece):
-        some = symbols[start : start + piece]
-        scores = some.real[:, None] * plane[0] + some.imag[:, None] * plane[1] - offset
-        indices[start : start + piece] = scores.argmax(axis=1)
+        some = np.ascontiguousarray(symbols[start : start + piece], np.complex128)
+        indices[start : start + piece] = (some.view(float).reshape(-1, 2) @ plane - offset).argmax(
+            1
+        )
     return indices
 
 
@@ -98,6 +126,60 @@ def is_psk(points: np.ndarray) -> bool:
     return bool(np.allclose(raised, 1, atol=1e-2))
 
 
-def decision_evm(symbols: np.ndarray, points: np.ndarray) -> float:
-    """The rms distance from the nearest points, as a fraction of the constellation's rms."""
-    return (power(symbols - points[nearest(symbols, points)]) / power(points)) ** 0.5
+class Geometry:
+    """What a receiver needs to know of a constellation's shape."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points.astype(np.complex128)
+        self.power = power(points)
+
+    @cached_property
+    def cell(self) -> float:
+        """The mean squared distance from a point to its nearest neighbour."""
+        gaps = [np.partition(np.abs(self.points - point), 1)[1] for point in self.points]
+        return power(np.array(gaps))
+
+    @cached_property
+    def symmetry(self) -> int:
+        """The number of rotations that leave it looking the same."""
+        moved = np.count_nonzero(self.points)
+
+        def survives(order: int) -> bool:
+            turned = self.points * np.exp(2j * np.pi / order)
+            return power(turned - self.decide(turned)) < 1e-4 * self.cell
+
+        return next(
+            order for order in range(moved, 0, -1) if moved % order == 0 and survives(order)
+        )
+
+    @cached_property
+    def _grid(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray] | None:
+        """For points on a full, even grid: its corner, its steps, its last levels, and the indices."""
+        parts = self.points.view(float).reshape(-1, 2)
+        lowest, extent = parts.min(axis=0), np.ptp(parts, axis=0)
+        last = np.round(extent / self.cell**0.5)
+        steps = np.where(last > 0, extent / np.maximum(last, 1), 1)
+        levels = np.round((parts - lowest) / steps)
+        if (last + 1).prod() != len(parts) or power(
+            levels * steps + lowest - parts
+        ) > 1e-10 * self.power:
+            return None
+        return lowest, steps, last, np.argsort(levels @ [last[1] + 1, 1])
+
+    def nearest(self, symbols: np.ndarray) -> np.ndarray:
+        """As `nearest`, with no search where the points form a grid."""
+        if self._grid is None or len(symbols) * len(self.points) < 2048:
+            return nearest(symbols, self.points)
+        lowest, steps, last, indices = self._grid
+        row, column = (
+            np.rint(np.fmin(np.fmax((part - lowest[k]) * (1 / steps[k]), 0), last[k]))
+            for k, part in enumerate((symbols.real, symbols.imag))
+        )
+        return indices[(row * (last[1] + 1) + column).astype(np.intp)]
+
+    def decide(self, symbols: np.ndarray) -> np.ndarray:
+        return self.points[self.nearest(symbols)]
+
+    def evm(self, symbols: np.ndarray) -> float:
+        """The rms distance from the nearest points, as a fraction of the constellation's rms."""
+        return (power(symbols - self.decide(symbols)) / self.power) ** 0.5

@@ -1,1 +1,1 @@
-"""The NumPy engine, written to be read beside the equations. lib/ holds its C++ twin."""
+"""The NumPy engine, written to be read beside the equations. Each file has a twin in lib/."""

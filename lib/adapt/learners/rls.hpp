@@ -12,8 +12,16 @@ class Rls : public SampleLearner<Sample, Rls<Sample>> {
     PUCG_TYPES(Sample);
 
 public:
-    explicit Rls(int taps)
-        : SampleLearner<Sample, Rls>(taps), root_(taps), f_(taps), direction_(taps) {}
+    explicit Rls(const Lines<Sample>& lines)
+        : SampleLearner<Sample, Rls>(lines), root_(lines.taps), f_(lines.taps),
+          direction_(lines.taps) {}
+
+    void archive_statistics(Archive& archive) { archive(root_, scale_); }
+    // P grows without limit in directions that the input does not excite.
+    bool wound_up(double power) const override {
+        return this->started_ &&
+               root_.energy() * square(scale_.value) * power > WOUND_UP * this->size_;
+    }
 
     void start(const Block<Sample>&, Real power, View<Sample>) {
         scale_ = {};
@@ -31,7 +39,8 @@ public:
         const Real denominator = forgetting + f.inner(f, size);
         root_.multiply_transposed(f, direction);
         w.add(direction, block.errors[0].scaled(1 / denominator), size);
-        root_.add_outer(f, direction, -1 / (denominator + std::sqrt(denominator * forgetting)));
+        root_.add_outer(f, direction, -1 / (denominator + std::sqrt(denominator * forgetting)),
+                        root_.all());
         scale_.multiply(1 / std::sqrt(this->settings_.forgetting), root_);
     }
 
@@ -40,6 +49,9 @@ private:
     Array<Sample> f_, direction_;
     RunningScale scale_;
 };
+
+template <>
+struct LearnerEntry<int(Method::rls)> : Enter<Rls> {};
 
 } // namespace
 } // namespace pucg

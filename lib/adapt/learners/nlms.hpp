@@ -14,6 +14,7 @@ public:
     using SampleLearner<Sample, Nlms>::SampleLearner;
 
     void start(const Block<Sample>&, Real, View<Sample>) {}
+    void archive_statistics(Archive&) {}
 
     PUCG_INLINE void update(const Block<Sample>& block, View<Sample> u, View<Sample> w) {
         const Real energy = block.u.inner(block.u, this->size_);
@@ -23,6 +24,9 @@ public:
             w.store(i, w.load(i).plus(u.load(i).conj(), step));
     }
 };
+
+template <>
+struct LearnerEntry<int(Method::nlms)> : Enter<Nlms> {};
 
 } // namespace
 } // namespace pucg

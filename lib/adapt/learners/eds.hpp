@@ -11,8 +11,11 @@ class Eds : public SampleLearner<Sample, Eds<Sample>> {
     PUCG_TYPES(Sample);
 
 public:
-    explicit Eds(int taps)
-        : SampleLearner<Sample, Eds>(taps), q_(taps), r_(taps), residual_(taps) {}
+    explicit Eds(const Lines<Sample>& lines)
+        : SampleLearner<Sample, Eds>(lines), q_(lines.taps), r_(lines.taps), residual_(lines.taps) {
+    }
+
+    void archive_statistics(Archive& archive) { archive(q_, r_, scale_); }
 
     void start(const Block<Sample>&, Real power, View<Sample> w) {
         const Real prior = power * Real(this->weight_);
@@ -28,7 +31,9 @@ public:
         const Real forgetting = Real(this->settings_.forgetting);
         scale_.multiply(this->settings_.forgetting, q_);
         const Real per_scale = Real(1 / scale_.value);
-        q_.add_outer_and_multiply(u, per_scale, this->selector_.choice(), w, residual);
+        q_.add_outer_and_multiply(u, per_scale, this->selector_.choice(), w,
+                                  [=](int i, Pack product)
+                                      PUCG_LAMBDA { residual.store(i, product); });
         for (int i = 0; i < size; i += lanes) {
             const Pack next = r.load(i).scaled(forgetting).plus(u.load(i).conj(), block.targets[0]);
             r.store(i, next);
@@ -50,6 +55,9 @@ private:
     Array<Sample> r_, residual_;
     RunningScale scale_;
 };
+
+template <>
+struct LearnerEntry<int(Method::eds)> : Enter<Eds> {};
 
 } // namespace
 } // namespace pucg

@@ -1,5 +1,6 @@
 // The paper's partial-update conjugate gradient (eq. 11-20).
 #pragma once
+#define ORDER 3
 
 #include "adapt/learner.hpp"
 
@@ -11,8 +12,11 @@ class Cg : public SampleLearner<Sample, Cg<Sample>> {
     PUCG_TYPES(Sample);
 
 public:
-    explicit Cg(int taps)
-        : SampleLearner<Sample, Cg>(taps), r_(taps), g_(taps), p_(taps), q_(taps) {}
+    explicit Cg(const Lines<Sample>& lines)
+        : SampleLearner<Sample, Cg>(lines), r_(lines.taps), g_(lines.taps), p_(lines.taps),
+          q_(lines.taps) {}
+
+    void archive_statistics(Archive& archive) { archive(r_, g_, p_, scale_, unit_); }
 
     void start(const Block<Sample>& block, Real power, View<Sample>) {
         unit_ = 1 / power;
@@ -33,29 +37,41 @@ public:
     }
 
 private:
-    static constexpr int short_size = 2 * lanes;
+    static constexpr int short_size = 32;
 
+    // Each sum over the taps leaves the processor waiting, so a short R is updated after the
+    // product and fills the wait. Its share of the product is added by hand.
     template <int Size>
     PUCG_INLINE void update(const Block<Sample>& block, View<Sample> u, View<Sample> w) {
         const int size = Size ? Size : this->size_;
         const View<Sample> g = g_, p = p_, q = q_;
-        const Real forgetting = Real(this->settings_.forgetting);
+        const Real forgetting = Real(this->settings_.forgetting), step = Real(this->settings_.step);
         scale_.multiply(this->settings_.forgetting, r_);
-        const Real per_scale = Real(1 / scale_.value);
-        if constexpr (Size > 0)
-            r_.template fused_strip<1, Size / lanes>(0, false, u, unit_ * per_scale,
-                                                     this->selector_.choice(), p, q);
-        else
-            r_.add_outer_and_multiply(u, unit_ * per_scale, this->selector_.choice(), p, q);
-        this->selector_.prepare_next(block);
+        const Real per_scale = Real(1 / scale_.value), weight = unit_ * per_scale;
+        const Scalar newest = u.dot(p, size).scaled(weight),
+                     slope = p.conj_dot(g, size).scaled(step);
+        const Real residual = g.inner(g, size), per_residual = residual > 0 ? 1 / residual : 0;
+        const Scalar error = block.errors[0].scaled(unit_);
 
+        Vector curvatures{};
+        const auto take = [&](int i, Pack product) PUCG_LAMBDA {
+            curvatures += p.load(i).inner(product);
+            q.store(i, product);
+        };
+        if constexpr (Size > 0)
+            r_.template multiply<Size / lanes>(p, r_.all(), [&](int i, Pack product) PUCG_LAMBDA {
+                take(i, product.plus(u.load(i).conj(), newest));
+            });
+        else
+            r_.add_outer_and_multiply(u, weight, this->selector_.choice(), p, take);
         // q lacks the running scale, so alpha is kept in two forms.
-        const Real curvature = p.inner(q, size);
-        const Scalar slope = p.conj_dot(g, size).scaled(Real(this->settings_.step));
+        const Real curvature = S::total(curvatures);
         const Scalar along_q = slope.scaled(curvature > 0 ? -1 / curvature : 0);
-        const Scalar alpha = along_q.scaled(-per_scale), error = block.errors[0].scaled(unit_);
-        const Real residual = g.inner(g, size);
+        if constexpr (Size > 0)
+            r_.template add_outer<Size / lanes>(u, u, weight, this->selector_.choice());
+        const Scalar alpha = along_q.scaled(-per_scale);
         typename S::Sum change;
+#pragma GCC unroll 4
         for (int i = 0; i < size; i += lanes) {
             const Pack old = g.load(i);
             const Pack next =
@@ -64,8 +80,8 @@ private:
             g.store(i, next);
             w.store(i, w.load(i).plus(p.load(i), alpha));
         }
-        const Scalar beta =
-            S::total(change.first_conjugated()).scaled(residual > 0 ? 1 / residual : 0);
+        const Scalar beta = S::total(change.first_conjugated()).scaled(per_residual);
+#pragma GCC unroll 4
         for (int i = 0; i < size; i += lanes)
             p.store(i, g.load(i).plus(p.load(i), beta));
     }
@@ -77,6 +93,9 @@ private:
     // p^H R p, which goes as the sixth power of the level, inside single precision.
     Real unit_ = 1;
 };
+
+template <>
+struct LearnerEntry<int(Method::cg)> : Enter<Cg> {};
 
 } // namespace
 } // namespace pucg

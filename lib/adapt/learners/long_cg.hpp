@@ -1,0 +1,431 @@
+// ExactCG for long filters, with every product by FFT. reference/learners/long_cg.py explains it.
+#pragma once
+
+#include "adapt/conjugate.hpp"
+#include "adapt/learner.hpp"
+#include "adapt/memory.hpp"
+#include "simd/fft.hpp"
+
+namespace pucg {
+namespace {
+
+template <class Sample>
+class LongCg : public Learner<Sample> {
+    PUCG_TYPES(Sample);
+    using Bins = typename Simd<std::complex<Real>>::Pack;
+    using Wave = Signal<Sample>;
+
+public:
+    LongCg(const Lines<Sample>& lines, const Transform<Real>& transform)
+        : Learner<Sample>(lines), transform_(transform), inputs_(lines.forward.inputs),
+          taps_(lines.taps / inputs_), span_(power_of_two_from(taps_)),
+          pieces_(span_ / WEIGHT_PIECE), bins_(Wave::bins_of(2 * span_)),
+          memory_(lines.taps, LONG_TUNING_RATE, WHITENED_LAG_COSINE), steps_(inputs_ * span_),
+          move_(inputs_ * span_), pulls_(inputs_ * span_), weights_(EXACT_STRETCHES * pieces_),
+          sums_(pieces_ + 1), exact_(EXACT_STRETCHES * inputs_, 2 * span_),
+          tapered_(EXACT_STRETCHES * inputs_, 2 * span_), past_(inputs_ * inputs_, 2 * span_),
+          factors_(inputs_ * inputs_, 2 * span_), motion_(inputs_, 2 * span_),
+          work_(2 * inputs_ + 1, 2 * span_) {}
+
+    void configure(const Algorithm& settings, bool wary) override {
+        loading_ = Real(settings.loading);
+        memory_.configure(settings.forgetting, wary);
+    }
+    void restart(double weight) override {
+        now_ = {};
+        memory_.restart(weight);
+    }
+    void archive(Archive& archive) override {
+        int order = vector_bytes;
+        archive(order, memory_, now_, steps_, pulls_, weights_, exact_, tapered_, past_, motion_);
+        if (order != vector_bytes) // another kernel's bins are in another order
+            restart(ANCHOR * this->size_);
+    }
+
+    int block_length() const override {
+        const double share = std::min(memory_.age(), memory_.length()) / LONG_BLOCKS_A_MEMORY;
+        const int length = power_of_two_from(int(std::min<double>(share, span_)) / 2 + 1);
+        return std::max({length, span_ / 8, WEIGHT_PIECE});
+    }
+
+    void correlate(const Block<Sample>& block, View<Sample> pull) override {
+        const Wave errors = scratch(), x = work_[0];
+        errors.clear();
+        (errors.time() + span_).copy(block.errors, block.count);
+        errors.forward(transform_);
+        for (int input = 0; input < inputs_; ++input) {
+            read_stretch(block.lines.forward, input, block.count, x);
+            x.forward(transform_);
+            to_taps(
+                x, [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; },
+                move_ + input * span_);
+        }
+        pull.zero(this->size_);
+        add_interleaved(pull);
+    }
+
+    void learn(const Block<Sample>& block, View<Sample> taps) override {
+        const int count = block.count;
+        const double anchor = now_.started ? 0 : memory_.age();
+        if (!now_.started) {
+            if (block.lines.forward.arrived().energy(count * inputs_) == 0)
+                return;
+            clear();
+        }
+        if (now_.filled + count > span_ || block.clock - count != now_.clock)
+            open_stretch();
+        const int first = now_.filled;
+        now_.filled += count, now_.clock = block.clock, now_.started = true;
+
+        const double error = weigh(block, first), weight = mean_weight(first, count);
+        for (int input = 0; input < inputs_; ++input) {
+            read_stretch(block.lines.forward, input, now_.filled, newest(exact_, input));
+            std::copy_n(newest(exact_, input).parts, 2 * bins_, newest(tapered_, input).parts);
+            newest(exact_, input).forward(transform_);
+        }
+        double energies[max_inputs], information = 0;
+        for (int input = 0; input < inputs_; ++input)
+            information +=
+                (energies[input] = block_energy(newest(tapered_, input), first, count)) / inputs_;
+        const double lean = memory_.tuned ? lean_on_motion(first, count, error) : 0;
+        scratch().forward(transform_);
+        const double lag = memory_.wary ? whitened_lag(count) : 0;
+        memory_.add_information(information * anchor / count);
+        fade(Real(memory_.forget(count, information, lean, lag)), first);
+        for (int input = 0; input < inputs_; ++input) {
+            add_anchor(input, Real(energies[input] * anchor / count));
+            now_.levels[input] += Real(energies[input] * (1 + anchor / count));
+            now_.peaks[input] = std::max(now_.peaks[input], now_.levels[input]);
+            const Wave x = newest(exact_, input), errors = scratch();
+            to_taps(work_[0], [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; }, move_);
+            (steps_.residual + input * span_).add(move_, {1}, span_);
+        }
+        const double target = weight * block.targets.energy(count);
+        for (int input = 0; input < inputs_; ++input)
+            dampings_[input] = memory_.wary && target > 0
+                                   ? Real(DAMPING * std::min(1.0, error / target) *
+                                          energies[input] * taps_ / count)
+                                   : 0;
+        taper();
+        factorise();
+        solve(error);
+        add_interleaved(taps);
+        remember_motion(count, weight);
+    }
+
+private:
+    Wave scratch() const { return work_[2 * inputs_]; }
+    Wave newest(const Signals<Sample>& all, int input) const {
+        return all[now_.newest * inputs_ + input];
+    }
+    Real* weights(int stretch) const { return weights_.data() + stretch * pieces_; }
+    // Only a young fit needs them all.
+    int exact_stretches() const { return memory_.young() ? EXACT_STRETCHES : EXACT_STRETCHES - 1; }
+    template <class Body>
+    PUCG_INLINE void for_stretches(Body body) const {
+        for (int age = 0; age < now_.stretches; ++age)
+            body((now_.newest + EXACT_STRETCHES - age) % EXACT_STRETCHES);
+    }
+
+    PUCG_RARE void clear() {
+        steps_.clear();
+        pulls_.clear();
+        past_.clear();
+        motion_.clear();
+        now_.filled = span_;
+    }
+
+    // The oldest stretches leave only their spectra behind.
+    void open_stretch() {
+        for (; now_.stretches >= exact_stretches(); --now_.stretches) {
+            const int oldest =
+                (now_.newest + EXACT_STRETCHES + 1 - now_.stretches) % EXACT_STRETCHES;
+            for (int k = 0; k < inputs_ * inputs_; ++k)
+                add_cross_spectrum(past_[k], oldest, k / inputs_, k % inputs_);
+        }
+        now_.newest = (now_.newest + 1) % EXACT_STRETCHES;
+        ++now_.stretches;
+        now_.filled = 0;
+        now_.scales[now_.newest] = 1;
+        std::fill_n(weights(now_.newest), pieces_, Real{});
+    }
+    void add_cross_spectrum(Wave sum, int stretch, int row, int column) const {
+        const Wave a = tapered_[stretch * inputs_ + row], b = tapered_[stretch * inputs_ + column];
+        const Real scale = now_.scales[stretch];
+        sum.fill([&](int i) PUCG_LAMBDA { return sum[i].plus(a[i].conj().scaled(scale), b[i]); });
+    }
+    void add_anchor(int input, Real level) const {
+        const Wave own = past_[input * inputs_ + input];
+        if (level > 0)
+            own.fill([&](int i) PUCG_LAMBDA { return Bins{own[i].re + level, own[i].im}; });
+    }
+
+    // The last `count` samples, after the `span_` before them, and then zeros.
+    void read_stretch(const Line<Sample>& line, int input, int count, Wave to) const {
+        line.copy_out(input, span_ + count - 1, span_ + count, to.time());
+        (to.time() + span_ + count).zero(span_ - count);
+    }
+    template <class Bin>
+    PUCG_INLINE void to_taps(Wave through, Bin bin, View<Sample> taps) const {
+        through.fill(bin);
+        cut_to_taps(through, taps);
+    }
+    void cut_to_taps(Wave through, View<Sample> taps) const {
+        through.inverse(transform_);
+        const View<Sample> time = through.time();
+        for (int i = 0; i < span_; i += lanes)
+            taps.store(i, time.load(i).scaled(Real(1) / Real(bins_)).where(S::first(taps_ - i)));
+    }
+    void from_taps(View<Sample> taps, Wave to) const {
+        to.time().assign(taps, 1, span_);
+        (to.time() + span_).zero(span_);
+        to.forward(transform_);
+    }
+    void add_interleaved(View<Sample> taps) const {
+        if (inputs_ == 1)
+            return taps.add(move_, {1}, taps_);
+        for (int i = 0; i < this->size_; ++i)
+            taps.set(i, taps[i] + move_[i % inputs_ * span_ + i / inputs_]);
+    }
+
+    // Leaves the weighted errors in the scratch signal, and returns their weighted energy.
+    double weigh(const Block<Sample>& block, int first) {
+        double total = 0;
+        scratch().clear();
+        for (int at = 0; at < block.count; at += WEIGHT_PIECE) {
+            const View<Sample> errors = block.errors + at;
+            const double error = errors.energy(WEIGHT_PIECE);
+            const double weight =
+                memory_.wary
+                    ? memory_.weigh(error, (block.targets + at).energy(WEIGHT_PIECE), WEIGHT_PIECE)
+                    : 1;
+            weights(now_.newest)[(first + at) / WEIGHT_PIECE] = Real(weight);
+            (scratch().time() + span_ + first + at).assign(errors, Real(weight), WEIGHT_PIECE);
+            total += weight * error;
+        }
+        return total;
+    }
+    double mean_weight(int first, int count) const {
+        const Real* from = weights(now_.newest) + first / WEIGHT_PIECE;
+        return std::accumulate(from, from + count / WEIGHT_PIECE, 0.0) * WEIGHT_PIECE / count;
+    }
+    // What the block adds to the mean of R's diagonal.
+    double block_energy(Wave x, int first, int count) {
+        sums_[0] = 0;
+        double energy = 0;
+        const int piece = first / WEIGHT_PIECE;
+        for (int k = 0; k < pieces_ + count / WEIGHT_PIECE; ++k) {
+            const double own = (x.time() + (piece + k) * WEIGHT_PIECE).energy(WEIGHT_PIECE);
+            if (k >= pieces_)
+                energy += weights(now_.newest)[piece + k - pieces_] *
+                          (sums_[0] + (own - sums_[1 + k % pieces_]) / 2);
+            sums_[0] += own - (k >= pieces_ ? sums_[1 + k % pieces_] : 0);
+            sums_[1 + k % pieces_] = own;
+        }
+        return std::max(0.0, energy) / pieces_;
+    }
+
+    double lean_on_motion(int first, int count, double error) {
+        const Wave output = work_[0];
+        output.clear();
+        for (int input = 0; input < inputs_; ++input) {
+            const Wave x = newest(exact_, input), motion = motion_[input];
+            output.fill([&](int i) PUCG_LAMBDA {
+                return output[i].plus(x[i].scaled(Real(1) / Real(bins_)), motion[i]);
+            });
+        }
+        output.inverse(transform_);
+        double inner = 0, energy = 0;
+        for (int at = first; at < first + count; at += WEIGHT_PIECE) {
+            const View<Sample> moved = output.time() + span_ + at;
+            inner += moved.inner(scratch().time() + span_ + at, WEIGHT_PIECE);
+            energy += weights(now_.newest)[at / WEIGHT_PIECE] * moved.energy(WEIGHT_PIECE);
+        }
+        return cosine(inner, energy, error);
+    }
+    void remember_motion(int count, double weight) {
+        const Real fade =
+            Real(std::max(0.0, 1 - count / std::min(memory_.age(), memory_.length())));
+        for (int input = 0; input < inputs_; ++input) {
+            const Wave motion = motion_[input], move = work_[0];
+            from_taps(move_ + input * span_, move);
+            motion.fill([&](int i) PUCG_LAMBDA {
+                return (motion[i] + move[i].scaled(Real(1 / weight))).scaled(fade);
+            });
+        }
+    }
+
+    // The cosine between this block's pull and the earlier ones, with every bin at unit size.
+    double whitened_lag(int count) {
+        const auto unit = [](Bins value) PUCG_LAMBDA {
+            const Vector size = S::root(value.power());
+            return value.scaled(size > 0 ? 1 / size : size);
+        };
+        for (int input = 0; input < inputs_; ++input) {
+            const Wave x = newest(exact_, input), errors = scratch();
+            to_taps(
+                work_[0], [&](int i) PUCG_LAMBDA { return unit(x[i]).conj() * unit(errors[i]); },
+                move_ + input * span_);
+        }
+        const int size = inputs_ * span_;
+        const double energy = move_.energy(size);
+        const double lag = cosine(move_.inner(pulls_, size), energy, pulls_.energy(size));
+        pulls_.assign(pulls_, Real(1 - count / (4.0 * span_)), size);
+        pulls_.add(move_, {Real(energy > 0 ? std::sqrt(count / energy) : 0)}, size);
+        return lag * std::sqrt(double(span_) / count);
+    }
+
+    // Fades all but the newest block, which starts at `first`.
+    void fade(Real decay, int first) {
+        for_stretches([&](int stretch) {
+            const int old = stretch == now_.newest ? first / WEIGHT_PIECE : pieces_;
+            for (int k = 0; k < old; ++k)
+                weights(stretch)[k] *= decay;
+            now_.scales[stretch] *= stretch == now_.newest ? 1 : decay;
+        });
+        for (int k = 0; k < inputs_ * inputs_; ++k) {
+            const Wave past = past_[k];
+            past.fill([&](int i) PUCG_LAMBDA { return past[i].scaled(decay); });
+        }
+        steps_.residual.assign(steps_.residual, decay, inputs_ * span_);
+        for (int input = 0; input < inputs_; ++input)
+            now_.levels[input] *= decay, now_.peaks[input] *= std::sqrt(decay);
+    }
+
+    // Scales each sample by the root of the mean weight of the outputs that it feeds.
+    void taper() {
+        const Real* const weight = weights(now_.newest);
+        sums_[0] = 0;
+        for (int k = 0; k < pieces_; ++k)
+            sums_[k + 1] = sums_[k] + weight[k];
+        const auto weight_before = [&](int sample) {
+            const int at = std::clamp(sample, 0, span_ - 1);
+            return sums_[at / WEIGHT_PIECE] +
+                   weight[at / WEIGHT_PIECE] * double(at % WEIGHT_PIECE) / WEIGHT_PIECE;
+        };
+        for (int at = 0; at < span_ + now_.filled; at += GROUP) {
+            const int middle = at + GROUP / 2;
+            const double fed = weight_before(middle) - weight_before(middle - span_);
+            const Real scale = std::sqrt(Real(std::max(0.0, fed) / pieces_));
+            for (int input = 0; input < inputs_; ++input) {
+                const View<Sample> x = newest(tapered_, input).time() + at;
+                x.assign(x, scale, GROUP);
+            }
+        }
+        for (int input = 0; input < inputs_; ++input)
+            newest(tapered_, input).forward(transform_);
+    }
+
+    // The preconditioner: in each bin, the LU factors of the inputs' cross-spectra.
+    Wave factor(int row, int column) const { return factors_[row * inputs_ + column]; }
+    void factorise() {
+        for (int k = 0; k < inputs_ * inputs_; ++k) {
+            const Wave sum = factors_[k], past = past_[k];
+            const int row = k / inputs_, column = k % inputs_;
+            const Real floor =
+                row == column ? Real(SPECTRUM_FLOOR) * now_.peaks[row] + dampings_[row] : 0;
+            sum.fill([&](int i) PUCG_LAMBDA { return Bins{past[i].re + floor, past[i].im}; });
+            for_stretches([&](int stretch) { add_cross_spectrum(sum, stretch, row, column); });
+        }
+        for (int k = 0; k < inputs_; ++k) {
+            const Wave pivot = factor(k, k);
+            pivot.fill([&](int i) PUCG_LAMBDA {
+                const Vector value = pivot[i].re;
+                return Bins{value > std::numeric_limits<Real>::min() ? 1 / value : Vector{}};
+            });
+            for (int row = k + 1; row < inputs_; ++row) {
+                const Wave lower = factor(row, k);
+                lower.fill([&](int i) PUCG_LAMBDA { return lower[i].scaled(pivot[i].re); });
+                for (int column = k + 1; column < inputs_; ++column)
+                    subtract_product(factor(row, column), lower, factor(k, column));
+            }
+        }
+    }
+    static void subtract_product(Wave from, Wave a, Wave b) {
+        from.fill([&](int i) PUCG_LAMBDA { return from[i].plus(-a[i], b[i]); });
+    }
+    void precondition() {
+        for (int row = 0; row < inputs_; ++row) {
+            from_taps(steps_.residual + row * span_, work_[row]);
+            for (int column = 0; column < row; ++column)
+                subtract_product(work_[row], factor(row, column), work_[column]);
+        }
+        for (int row = inputs_ - 1; row >= 0; --row) {
+            const Wave z = work_[row], pivot = factor(row, row);
+            for (int column = row + 1; column < inputs_; ++column)
+                subtract_product(z, factor(row, column), work_[column]);
+            z.fill([&](int i) PUCG_LAMBDA { return z[i].scaled(pivot[i].re); });
+        }
+        for (int row = 0; row < inputs_; ++row)
+            cut_to_taps(work_[row], steps_.direction + row * span_);
+    }
+
+    // q = R p.
+    void multiply(View<Sample> p, View<Sample> q) {
+        const auto add_product = [](Wave to, Wave a, Wave b, bool conjugate) PUCG_LAMBDA {
+            to.fill([&](int i)
+                        PUCG_LAMBDA { return to[i].plus(conjugate ? a[i].conj() : a[i], b[i]); });
+        };
+        for (int input = 0; input < inputs_; ++input)
+            from_taps(p + input * span_, work_[input]);
+        for (int row = 0; row < inputs_; ++row) {
+            const Wave sum = work_[inputs_ + row], own = work_[row];
+            const Real loading = loading_ * now_.peaks[row] + dampings_[row];
+            sum.fill([&](int i) PUCG_LAMBDA { return own[i].scaled(loading); });
+            for (int column = 0; column < inputs_; ++column)
+                add_product(sum, past_[row * inputs_ + column], work_[column], false);
+        }
+        for_stretches([&](int stretch) {
+            const Wave output = scratch();
+            output.clear();
+            for (int input = 0; input < inputs_; ++input)
+                add_product(output, exact_[stretch * inputs_ + input], work_[input], false);
+            output.inverse(transform_);
+            output.time().zero(span_);
+            for (int k = 0; k < pieces_; ++k) {
+                const View<Sample> piece = output.time() + span_ + k * WEIGHT_PIECE;
+                piece.assign(piece, weights(stretch)[k] / Real(bins_), WEIGHT_PIECE);
+            }
+            output.forward(transform_);
+            for (int input = 0; input < inputs_; ++input)
+                add_product(work_[inputs_ + input], exact_[stretch * inputs_ + input], output,
+                            true);
+        });
+        for (int input = 0; input < inputs_; ++input)
+            cut_to_taps(work_[inputs_ + input], q + input * span_);
+    }
+
+    void solve(double error) {
+        // A young fit's error is mostly its own, so it has far more to gain than it shows.
+        const double worthwhile = error * LONG_WORTHWHILE_STEP * (memory_.young() ? 0.01 : 1);
+        move_.clear();
+        steps_.turn();
+        for (int k = 0; k < MOST_STEPS / (memory_.young() ? 1 : 2); ++k) {
+            precondition();
+            if (!(steps_.step(move_, [&](auto p, auto q) { multiply(p, q); }) > worthwhile))
+                break;
+        }
+        // What the damping held back is still owed.
+        for (int input = 0; input < inputs_; ++input)
+            (steps_.residual + input * span_).add(move_ + input * span_, {dampings_[input]}, span_);
+    }
+
+    const Transform<Real>& transform_;
+    const int inputs_, taps_, span_, pieces_, bins_;
+    Real loading_ = 0, dampings_[max_inputs] = {};
+    Memory memory_;
+    ConjugateSteps<Sample> steps_;
+    Array<Sample> move_, pulls_;
+    Buffer<Real> weights_;
+    Buffer<double> sums_;
+    Signals<Sample> exact_, tapered_, past_, factors_, motion_, work_;
+    struct {
+        bool started = false;
+        int newest = 0, stretches = 0, filled = 0;
+        std::int64_t clock = 0;
+        Real scales[EXACT_STRETCHES] = {}, levels[max_inputs] = {}, peaks[max_inputs] = {};
+    } now_;
+};
+
+} // namespace
+} // namespace pucg

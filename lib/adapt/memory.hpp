@@ -1,0 +1,95 @@
+// How much each block counts, and how fast the past fades. reference/memory.py explains the rules.
+#pragma once
+
+#include "adapt/lines.hpp"
+
+namespace pucg {
+namespace {
+
+class Memory {
+public:
+    Memory(int taps, double tuning_rate, double lag_cosine)
+        : taps_(taps), unit_(std::max(taps, FEWEST_TUNED_TAPS)), tuning_rate_(tuning_rate),
+          lag_cosine_(lag_cosine) {}
+
+    void configure(double forgetting, bool wary) {
+        tuned = forgetting == 0;
+        this->wary = wary && tuned;
+        log_forgetting_ = tuned ? 0 : std::log(forgetting);
+        fixed_length_ = 1 / std::max(1 - forgetting, 1e-12);
+    }
+    void restart(double age) {
+        now_ = {};
+        now_.age = age;
+        now_.length = LONGEST_MEMORY * unit_;
+    }
+    void archive(Archive& archive) { archive(now_); }
+
+    double age() const { return now_.age; }
+    double length() const { return tuned ? now_.length : fixed_length_; }
+    bool young() const { return now_.age < YOUTH * taps_; }
+    bool hurried() const { return tuned && now_.length < MOVING_MEMORY * unit_; }
+
+    // The weight of `count` samples, from the energies of their errors and targets.
+    double weigh(double error, double target, int count) {
+        // A few samples say little about the level, so they must stand far above it to raise it.
+        const double seen = std::min(error, target), few = std::max(0, GROUP - count);
+        const double level = (seen + few * now_.error) / (count + few);
+        now_.error =
+            std::max(level, now_.error * std::exp(-ERROR_FALL * count * (young() ? 8 : 1)));
+        if (now_.error == 0)
+            return 1;
+        if (young() || now_.reference == 0)
+            now_.reference = now_.reference > 0 ? std::min(now_.reference, now_.error) : now_.error;
+        return std::min(std::sqrt(now_.reference / now_.error), HEAVIEST_WEIGHT);
+    }
+
+    // What is left of the past after a block that brings this much weighted energy to each tap.
+    // `lean` and `lag` are cosines that are positive if the taps are behind the system.
+    double forget(int count, double information, double lean, double lag) {
+        const double rate = information / count;
+        double pace = 1;
+        if (wary && now_.information > 0)
+            pace = std::min(1.0, rate * std::min(now_.age, now_.length) /
+                                     (THIN_DATA * now_.information));
+        if (tuned && !young()) {
+            const double change = std::min(2.0, tuning_rate_ * count / unit_) * pace * lean;
+            now_.length = std::clamp(now_.length * std::exp(-change), SHORTEST_MEMORY * unit_,
+                                     double(LONGEST_MEMORY * unit_));
+        }
+        double decay = std::exp(count * (tuned ? -pace / now_.length : log_forgetting_));
+        now_.age += count;
+        if (!wary || rate == 0)
+            return decay;
+
+        now_.lag += (lag - now_.lag) * std::min(0.5, double(count) / LAG_WINDOW);
+        if (const double excess = now_.lag - lag_cosine_; excess > 0 && now_.information > 0) {
+            const double enough = rate * taps_ / square(excess) / now_.information;
+            decay = std::min(decay, std::max(enough, std::exp(-SHEDDING * excess * count /
+                                                              std::max(taps_, LAG_WINDOW))));
+        }
+        now_.information = decay * now_.information + information;
+        now_.age = std::min(now_.age, 8 * now_.information / rate);
+        return decay;
+    }
+    // Counts the anchor of a restart.
+    void add_information(double information) { now_.information += information; }
+
+    bool tuned = true, wary = false;
+
+private:
+    const int taps_, unit_;
+    const double tuning_rate_, lag_cosine_;
+    double log_forgetting_ = 0, fixed_length_ = 1;
+    struct {
+        double age = 0, length = 1, information = 0, error = 0, reference = 0, lag = 0;
+    } now_;
+};
+
+// Between two vectors, from their inner product and their energies; 0 if either is zero.
+inline double cosine(double inner, double first, double second) {
+    return first > 0 && second > 0 ? std::clamp(inner / std::sqrt(first * second), -1.0, 1.0) : 0;
+}
+
+} // namespace
+} // namespace pucg

@@ -1,0 +1,596 @@
+// The equalizer's loop: level, clock, filter, decisions, carrier, lock and learning.
+// Everything is counted from the start, never from the start of a buffer, so the result does not
+// depend on how the input is cut.
+#pragma once
+
+#include "adapt/adapter.hpp"
+#include "adapt/channel.hpp"
+#include "adapt/screen.hpp"
+#include "kernel.hpp"
+#include "sync/clock.hpp"
+#include "sync/fallback.hpp"
+#include "sync/feedback.hpp"
+#include "sync/level.hpp"
+#include "sync/lock.hpp"
+#include "sync/timing.hpp"
+
+namespace pucg {
+namespace {
+
+template <class Sample>
+class EqualizerLoop final : public Engine<Sample> {
+    PUCG_TYPES(Sample);
+
+public:
+    EqualizerLoop(const Layout& layout, const Algorithm& algorithm)
+        : layout_(layout), size_(layout.forward_taps * layout.inputs + layout.feedback_taps),
+          lines_(layout, longest_block(size_) + 2 * CHANNEL_SPAN), level_(layout.inputs),
+          clock_(layout), interpolator_(layout.pulse),
+          screen_(layout.forward_taps / layout.sps + 1), adapter_(lines_, longest_block(size_)),
+          slicer_(layout), feedback_(layout.feedback_taps), lock_(slicer_), symbols_(FRAME),
+          targets_(FRAME), forward_(FRAME), biases_(FRAME), timing_(layout), fallback_(size_) {
+        if (ChannelTracker<Sample>::suits(layout))
+            tracker_ =
+                std::make_unique<ChannelTracker<Sample>>(layout, slicer_.power, slicer_.on_a_line);
+        configure(algorithm);
+        start({});
+    }
+
+    bool run(const Job<Sample>& job) override {
+        [[maybe_unused]] const FlushDenormals flush;
+        check_desired(job.count, job.target, job.desired);
+        const Window window =
+            job.window
+                ? *job.window
+                : Window{clock_.sample(), clock_.sample() + std::int64_t(job.count) * layout_.sps};
+        bool eventful = false;
+        std::size_t at = 0;
+        events_ = 0;
+        while (at < job.count && !(events_ && job.stop_at_event)) {
+            const int outputs = clock_.outputs_in(
+                window, int(std::min<std::size_t>(job.count - at, FRAME - slot())));
+            if (outputs == 0)
+                break;
+            begin_stretch(job);
+            stage(job, window, outputs);
+            int made = 0;
+            do
+                made += make_outputs(job, at + made, outputs - made);
+            while (made < outputs && !events_);
+            clock_.advance(made);
+            at += made;
+            if (slot() == 0)
+                end_frame(job);
+            eventful |= events_ != 0;
+            if (job.events)
+                job.events[at - 1] |= events_;
+        }
+        made_ = at;
+        return eventful;
+    }
+
+    Status status() const override {
+        return {
+            carrier_.state().frequency, lock_.mse(),       lock_.locked(), now_.holding, moving(),
+            clock_.resampling(),        clock_.position(), clock_.step(),  made_,        events_};
+    }
+
+    void read_taps(Sample* taps) const override { export_taps(taps, tap_rotor()); }
+
+    void write_taps(const Sample* taps, double weight) override {
+        for (int i = 0; i < size_; ++i) {
+            const Scalar tap = S::from_sample(taps[lines_.shown_at(i)]);
+            adapter_.taps.set(
+                i, i < lines_.forward.taps ? (tap * tap_rotor()).scaled(1 / gain_of(i)) : tap);
+        }
+        restart(weight);
+        fallback_.forget();
+        now_.holding = false;
+    }
+
+    void configure(const Algorithm& algorithm) override {
+        validate(algorithm, layout_);
+        may_track_ = tracker_ && algorithm.method == Method::exact_cg && algorithm.forgetting == 0;
+        const bool replace = !adapter_.learner || algorithm.method != method_;
+        if (tracker_ && tracker_->leading() && !may_track_) {
+            adapter_.taps.copy(tracker_->taps, size_);
+            adapter_.restart(ANCHOR * size_);
+        }
+        if (tracker_ && !may_track_)
+            tracker_->sleep();
+        if (replace)
+            adapter_.replace(adapter_.make_learner(method_ = algorithm.method, lines_));
+        adapter_.learner->configure(algorithm, false);
+        adapter_.filled = 0;
+    }
+
+    void reset(double level) override {
+        Estimate estimate;
+        estimate.gains.assign(layout_.inputs, 1 / level);
+        start(estimate);
+    }
+
+    void start(const Estimate& estimate) override {
+        check_estimate(estimate, layout_);
+        now_ = {};
+        lines_.clear();
+        level_.start(estimate);
+        clock_.start(estimate);
+        screen_.reset();
+        lock_.reset();
+        carrier_.set({estimate.phase, estimate.frequency, estimate.ramp});
+        now_.tap_rotor = carrier_.rotors()[0];
+        fallback_.forget();
+        adapter_.taps.clear();
+        for (int i = 0; i < size_ && !estimate.taps.empty(); ++i) {
+            const auto tap = estimate.taps[lines_.shown_at(i)];
+            adapter_.taps.set(i, {Real(tap.real()), S::complex ? Real(tap.imag()) : 0});
+        }
+        restart(estimate.weight);
+    }
+
+    Estimate estimate(bool kept) const override {
+        kept = kept && fallback_.valid();
+        CarrierState carrier =
+            kept ? fallback_.carrier_at(now_.clock - slot() % GROUP) : carrier_.state();
+        carrier.phase += carrier.frequency * (slot() % GROUP);
+        Estimate found{clock_.position(), clock_.step(),     clock_.resampling(),
+                       carrier.phase,     carrier.frequency, carrier.ramp};
+        for (int input = 0; input < layout_.inputs; ++input) {
+            const auto& setting = (kept ? fallback_.settings().level : level_.settings).of[input];
+            found.gains.push_back(setting.gain);
+            found.offsets.emplace_back(setting.offset.re, setting.offset.im);
+        }
+        found.weight = ANCHOR * size_;
+        found.taps.resize(size_);
+        for (int i = 0; i < size_; ++i)
+            found.taps[lines_.shown_at(i)] = S::to_sample((kept ? fallback_.taps() : lead())[i]);
+        return found;
+    }
+
+    void steer_carrier(double phase, double frequency) override {
+        carrier_.steer(phase, frequency, slot() % GROUP);
+        now_.feedback_ready = false;
+        fallback_.forget();
+    }
+
+    void read_outputs(Sample* outputs, int count) const override {
+        for (int k = 0; k < count; ++k)
+            outputs[k] = S::to_sample(symbols_[(now_.clock - count + k) & (FRAME - 1)]);
+    }
+
+    std::string save() override {
+        Archive archive;
+        visit(archive);
+        return std::move(archive.saved);
+    }
+    void load(const std::string& state) override {
+        Archive archive(state);
+        visit(archive);
+    }
+
+private:
+    void visit(Archive& archive) {
+        archive(now_, lines_, level_, clock_, screen_, adapter_, feedback_, carrier_, lock_);
+        archive(symbols_, targets_, forward_, biases_, fallback_);
+        if (tracker_)
+            archive(*tracker_);
+    }
+    int slot() const { return int(now_.clock & (FRAME - 1)); }
+    bool fades() const { return tracker_ && tracker_->hurried(); }
+    bool moving() const { return adapter_.learner->hurried() || fades(); }
+    bool tracking() const { return tracker_ && tracker_->awake(); }
+    const Array<Sample>& lead() const {
+        return tracker_ && tracker_->leading() ? tracker_->taps : adapter_.taps;
+    }
+    Real gain_of(int tap) const { return Real(level_.settings.of[tap % layout_.inputs].gain); }
+    // Users see the taps with the carrier that they last adapted under.
+    Scalar tap_rotor() const {
+        return now_.adapting ? carrier_.rotors()[slot() % GROUP] : now_.tap_rotor;
+    }
+
+    void restart(double weight) {
+        adapter_.restart(weight);
+        if (tracker_)
+            tracker_->sleep();
+        now_.fresh = true;
+    }
+
+    PUCG_INLINE void begin_stretch(const Job<Sample>& job) {
+        const bool adapting = job.adapt && job.target != Target::none;
+        if (adapting != now_.adapting) {
+            now_.tap_rotor = tap_rotor();
+            now_.adapting = adapting;
+            adapter_.filled = 0;
+        }
+        now_.holding &= job.target != Target::known;
+        if (std::exchange(now_.target, job.target) == Target::decision &&
+            job.target == Target::known && tracking() && !lock_.locked())
+            tracker_->doubt();
+        learning_ = adapting && !now_.holding &&
+                    (job.target == Target::known || lock_.varied() || !layout_.guard);
+        // Until the memory has had time to tell, the channel may be moving.
+        if (learning_ && job.target != Target::modulus && std::exchange(now_.fresh, false) &&
+            may_track_)
+            tracker_->wake();
+        lock_.note(job.target);
+    }
+
+    void stage(const Job<Sample>& job, const Window& window, int outputs) {
+        Line<Sample>& line = lines_.forward;
+        line.make_room(outputs);
+        lines_.feedback.make_room(layout_.feedback_taps ? outputs : 0);
+        const int count = outputs * line.sps, first = slot() * line.sps;
+        for (int input = 0; input < line.inputs; ++input) {
+            const Sample* x = job.input + input * job.pitch + (clock_.sample() - window.first);
+            const auto& setting = level_.settings.of[input];
+            const Pack offset = S::splat(Scalar{Real(setting.offset.re), Real(setting.offset.im)});
+            const Real gain = Real(setting.gain);
+            const auto condition = [&](Pack raw, int i) PUCG_LAMBDA {
+                const Pack value = (raw - offset).scaled(gain);
+                return layout_.guard ? screen_.check(input, value, first + i, count - i, line.sps)
+                                     : value;
+            };
+            if (!clock_.resampling()) {
+                line.stage(input, outputs, [&](int i) PUCG_LAMBDA {
+                    return condition(S::read(x + i, count - i), i);
+                });
+                continue;
+            }
+            const std::int64_t fraction = clock_.fraction(), step = clock_.fixed_step();
+            line.stage(input, outputs, [&](int i) PUCG_LAMBDA {
+                return condition(interpolator_.read(x + 1 - interpolator_.width / 2,
+                                                    fraction + i * step, step, count - i),
+                                 i);
+            });
+        }
+    }
+
+    // Up to a vector of outputs, and whatever is due after them.
+    PUCG_INLINE int make_outputs(const Job<Sample>& job, std::size_t at, int most) {
+        if (adapter_.filled == 0)
+            open_block();
+        int count = 1;
+        if (adapter_.length >= 4 && layout_.feedback_taps <= feedback_.most_taps) {
+            const int period = tracking() ? tracker_->interval() : GROUP;
+            count = std::min({lanes, most, adapter_.room(), period - (slot() & (period - 1)),
+                              screen_.room(slot())});
+            make_many(job, at, count);
+        } else {
+            make_one(job, at);
+        }
+        for (int k = 0; job.taps && k < count; ++k)
+            export_taps(job.taps + (at + k) * size_,
+                        now_.adapting ? carrier_.rotors()[slot() % GROUP + k] : now_.tap_rotor);
+        now_.clock += count;
+        adapter_.filled += count;
+
+        events_ = screen_.pass(now_.clock);
+        if (adapter_.filled == adapter_.length)
+            close_block(job.target);
+        if (tracking() && (slot() & (tracker_->interval() - 1)) == 0 && learning_ &&
+            screen_.clean_since(now_.clock - 2 * GROUP))
+            tracker_->advance(lines_.forward, carrier_);
+        if (slot() % GROUP == 0)
+            end_group(job);
+        return count;
+    }
+
+    PUCG_INLINE void open_block() {
+        int wanted = now_.adapting ? adapter_.learner->block_length() : FRAME;
+        // While the tracker leads, the direct form is only its rival.
+        if (tracker_ && tracker_->leading())
+            wanted = std::max(wanted, GROUP);
+        if (wanted == 0)
+            adapter_.length = 1;
+        else
+            adapter_.open(wanted, slot() % GROUP);
+    }
+
+    template <class Value>
+    PUCG_INLINE Value aim(Target target, Value symbol) const {
+        return target == Target::decision  ? slicer_(symbol)
+               : target == Target::modulus ? slicer_.towards_circle(symbol)
+                                           : symbol;
+    }
+
+    PUCG_INLINE void make_one(const Job<Sample>& job, std::size_t at) {
+        const int here = slot();
+        const Scalar raw = lines_.step(adapter_.u, lead()), rotor = carrier_.rotors()[here % GROUP];
+        const Scalar symbol = raw * rotor.conj();
+        const Scalar target =
+            job.target == Target::known ? S::from_sample(job.desired[at]) : aim(job.target, symbol);
+        // Turning the target instead of the input keeps the shift structure of the regressor.
+        const Scalar turned = job.target == Target::none ? Scalar{} : target * rotor;
+        Scalar direct = raw;
+        if (tracking()) {
+            const bool leading = tracker_->leading();
+            const Scalar other = adapter_.u.dot(leading ? adapter_.taps : tracker_->taps, size_);
+            direct = leading ? other : raw;
+            tracker_->observe(here % GROUP, 1, S::splat(turned),
+                              S::splat(turned - (leading ? raw : other)),
+                              S::splat(turned - direct));
+        }
+        adapter_.record(turned, turned - direct);
+        symbols_.set(here, symbol), targets_.set(here, target);
+        if (layout_.feedback_taps) {
+            if (layout_.steer_clock)
+                forward_.set(here, (raw - fed_back(lead(), -1)) * rotor.conj());
+            lines_.feedback.push(turned);
+            now_.feedback_ready = false;
+        }
+        biases_.set(here, turned - raw);
+        const auto finite = [&](Scalar value) PUCG_LAMBDA {
+            return S::to_sample(layout_.guard ? scrubbed<Sample>(value) : value);
+        };
+        job.output[at] = finite(symbol);
+        if (job.error)
+            job.error[at] = finite(target - symbol);
+    }
+    Scalar fed_back(View<Sample> taps, int age) const {
+        Scalar sum;
+        for (int k = 0; k < layout_.feedback_taps; ++k)
+            sum = sum.plus(taps[lines_.forward.taps + k], lines_.decisions(age)[k]);
+        return sum;
+    }
+
+    PUCG_INLINE Pack filter(View<Sample> taps, int age) {
+        const Line<Sample>& line = lines_.forward;
+        if (line.stride == 1)
+            return line.convolve(taps, age);
+        if (layout_.feedback_taps) {
+            adapter_.u.copy(taps, line.taps);
+            taps = adapter_.u;
+        }
+        return line.filter(taps, age);
+    }
+
+    // Lanes past `count` hold values of no meaning, which later outputs overwrite.
+    PUCG_INLINE void make_many(const Job<Sample>& job, std::size_t at, int count) {
+        const int here = slot();
+        lines_.forward.advance(count);
+        Pack raw = filter(lead(), count - 1), targets;
+        const Pack rotors = carrier_.rotors().load(here % GROUP);
+        Pack symbols = raw * rotors.conj();
+        if (layout_.feedback_taps) {
+            forward_.store(here, symbols), symbols_.store(here, symbols);
+            decide_with_feedback(job, at, count);
+            symbols = symbols_.load(here), targets = targets_.load(here);
+            targets = job.target == Target::none ? symbols : targets;
+            raw = symbols * rotors;
+        } else {
+            targets = job.target == Target::known ? S::read(job.desired + at, count)
+                                                  : aim(job.target, symbols);
+        }
+        const Pack turned = job.target == Target::none ? Pack{} : targets * rotors;
+        if (layout_.feedback_taps)
+            lines_.feedback.push(turned, count);
+        adapter_.record(turned, turned - (tracking() ? compare_forms(count, turned, raw) : raw));
+        symbols_.store(here, symbols), targets_.store(here, targets),
+            biases_.store(here, turned - raw);
+        const auto finite = [&](Pack value) PUCG_LAMBDA {
+            return layout_.guard ? scrubbed<Sample>(value) : value;
+        };
+        S::write(job.output + at, finite(symbols), count);
+        if (job.error)
+            S::write(job.error + at, finite(targets - symbols), count);
+    }
+
+    PUCG_OUTLINE void decide_with_feedback(const Job<Sample>& job, std::size_t at, int count) {
+        const int here = slot();
+        if (!std::exchange(now_.feedback_ready, true))
+            feedback_.begin(carrier_, lines_.decisions(-1), here % GROUP);
+        const auto run = [&](auto decide) PUCG_LAMBDA {
+            feedback_.run(lead() + lines_.forward.taps, here % GROUP, count, symbols_ + here,
+                          targets_ + here, decide);
+        };
+        if (job.target == Target::decision)
+            return slicer_.with_rule([&](auto decide) PUCG_LAMBDA {
+                run([=](Scalar symbol, int) PUCG_LAMBDA { return decide(symbol); });
+            });
+        run([&](Scalar symbol, int k) {
+            return job.target == Target::known  ? S::from_sample(job.desired[at + k])
+                   : job.target == Target::none ? Scalar{}
+                                                : slicer_.towards_circle(symbol);
+        });
+    }
+
+    // Runs the form that does not lead, and returns the direct form's outputs.
+    PUCG_OUTLINE Pack compare_forms(int count, Pack turned, Pack raw) {
+        const bool leading = tracker_->leading();
+        const View<Sample> taps = leading ? adapter_.taps : tracker_->taps;
+        Pack other = filter(taps, count - 1);
+        if (layout_.feedback_taps)
+            other = other + lines_.feedback.convolve(taps + lines_.forward.taps, count);
+        const Pack direct = leading ? other : raw;
+        tracker_->observe(slot() % GROUP, count, turned, turned - (leading ? raw : other),
+                          turned - direct);
+        return direct;
+    }
+
+    PUCG_INLINE void close_block(Target target) {
+        Block<Sample> block = adapter_.close(lines_, now_.clock);
+        if (!learning_ || !screen_.clean_since(now_.clock - block.count))
+            return;
+        block.steady = target == Target::modulus;
+        if (layout_.guard) {
+            // An error far above the recent one is a disturbance, until it has lasted.
+            const double error =
+                block.count == 1 ? block.errors[0].power() : block.errors.energy(block.count);
+            const double usual = (RISEN_ERROR * block.count + GROUP) * lock_.noise();
+            if (!(error < usual) && !(tracker_ && tracker_->leading())) {
+                block.weight = usual / error;
+                if (!(block.weight > (adapter_.learner->block_length() ? 0 : 0.1)))
+                    return;
+            }
+        }
+        adapter_.learner->learn(block, adapter_.taps);
+    }
+
+    PUCG_INLINE void end_group(const Job<Sample>& job) {
+        const int first = (slot() - GROUP) & (FRAME - 1);
+        Vector errors{}, turns{}, swells{};
+        for (int i = first; i < first + GROUP; i += lanes) {
+            errors += (targets_.load(i) - symbols_.load(i)).power();
+            swells += (symbols_.load(i) - targets_.load(i)).inner(targets_.load(i));
+            turns += (symbols_.load(i) * targets_.load(i).conj()).im;
+        }
+        const bool aimed = job.target == Target::known || job.target == Target::decision;
+        const Real per_power = 1 / slicer_.power;
+        const Real error = aimed ? S::total(errors) / GROUP : slicer_.power,
+                   phase = S::total(turns) * (per_power / GROUP);
+        // Also false for a NaN. Such a group says nothing about the phase.
+        const bool correct = S::complex && job.track_carrier && error < slicer_.power &&
+                             (!now_.holding || lock_.close());
+        if (correct && fades())
+            carrier_.lean(tracker_->rotation());
+        if (correct)
+            carrier_.correct(phase * (1 / two_pi), S::total(swells) * (per_power / GROUP / two_pi),
+                             lock_.noise() * per_power * (1 / (2 * GROUP * square(two_pi))));
+        carrier_.end_group(correct);
+        lock_.end_group(error, phase);
+        now_.feedback_ready = false;
+        if (tracking() && learning_)
+            tracker_->end_group(slicer_.power, slicer_.cell, moving());
+    }
+
+    PUCG_OUTLINE void end_frame(const Job<Sample>& job) {
+        events_ |= lock_.end_frame(symbols_, targets_);
+        const bool sound = screen_.clean_since(now_.clock - FRAME) &&
+                           (job.target == Target::known || job.target == Target::decision);
+        const bool healthy = sound && lock_.close() && lock_.varied();
+        for (int input = 0; input < layout_.inputs; ++input) {
+            const auto moments = lines_.forward.moments(input);
+            if (layout_.guard)
+                screen_.follow(input, moments.power);
+            if (level_.measure(input, moments, healthy) && !lock_.locked() && job.window)
+                events_ |= event::stir;
+        }
+        screen_.end_frame(now_.clock);
+        const bool telling =
+            sound && lock_.varied() && !now_.holding &&
+            (job.target == Target::known ? lock_.error() < slicer_.power / 2 : lock_.near());
+        if (layout_.steer_clock && telling)
+            steer_clock(job.track_clock);
+        else if (clock_.resampling())
+            clock_.coast();
+        if (learning_ && may_track_ && job.target != Target::modulus) {
+            if (tracker_->awake())
+                tracker_->end_frame(moving());
+            else if (moving())
+                tracker_->wake();
+        }
+        if (!layout_.guard || !now_.adapting)
+            return;
+        if (telling)
+            follow_offset();
+        keep_or_go_back(job.target);
+    }
+
+    void steer_clock(bool track) {
+        const double place =
+            timing_.place(lines_.forward, lead(), clock_.at_home() ? GROUP : FRAME);
+        const double lag =
+            timing_.lag(symbols_, targets_, layout_.feedback_taps ? forward_ : symbols_) /
+            slicer_.power;
+        if (std::isfinite(place))
+            clock_.locate(place);
+        if (track && std::isfinite(lag))
+            clock_.steer(lag, lock_.mse() / slicer_.power, moving(), fades());
+        else
+            clock_.coast();
+    }
+
+    PUCG_INLINE void follow_offset() {
+        const Scalar error{sum_of<FRAME>(biases_.re), S::complex ? sum_of<FRAME>(biases_.im) : 0};
+        level_.follow_offset(error.scaled(Real(1) / FRAME), lock_.noise() / FRAME, [&](auto* sums) {
+            for (int i = 0; i < lines_.forward.taps; ++i)
+                sums[i % layout_.inputs] = sums[i % layout_.inputs] + lead()[i].wide();
+            return double(lead().energy(lines_.forward.taps));
+        });
+    }
+
+    // When lock goes in a still channel, the kept state waits for its signal, at whatever level.
+    PUCG_INLINE void keep_or_go_back(Target target) {
+        now_.holding &= !lock_.locked();
+        if (lock_.close() && !now_.holding && (lock_.locked() || fallback_.valid()))
+            fallback_.after_good_frame(lead(), [&]() PUCG_LAMBDA {
+                return typename Fallback<Sample>::Settings{carrier_.state(), level_.settings,
+                                                           now_.clock, clock_.step(), !fades()};
+            });
+        else
+            fallback_.after_bad_frame();
+        const bool lost = !lock_.locked() && !lock_.near() && target == Target::decision &&
+                          fallback_.valid() && fallback_.settings().still;
+        if ((lost && !now_.holding) || (!lock_.close() && !std::isfinite(lead().energy(size_))))
+            go_back(lost);
+        else if (adapter_.learner->wound_up(level_.power_out()))
+            restart(ANCHOR * size_), events_ |= event::restart;
+        for (int input = 0; input < layout_.inputs && now_.holding; ++input) {
+            const double before = level_.settings.of[input].gain;
+            level_.restore(input, fallback_.settings().level.of[input]);
+            screen_.rescale(input, Real(square(level_.settings.of[input].gain / before)));
+        }
+    }
+    PUCG_RARE void go_back(bool hold) {
+        now_.holding = hold;
+        events_ |=
+            hold && level_.in_lull(fallback_.settings().level) ? event::lull : event::restart;
+        if (!fallback_.valid()) {
+            adapter_.taps.clear();
+            return restart(0);
+        }
+        adapter_.taps.copy(fallback_.taps(), size_);
+        restart(ANCHOR * size_);
+        carrier_.set(fallback_.carrier_at(now_.clock));
+        clock_.return_to(fallback_.settings().step);
+    }
+
+    void export_taps(Sample* to, Scalar rotor) const {
+        const bool broken = layout_.guard && !std::isfinite(lead().energy(size_));
+        const View<Sample> taps = lead();
+        const int forward = lines_.forward.taps;
+        for (int i = 0; i < size_ && layout_.inputs == 1; i += lanes) {
+            const Pack some = broken ? Pack{} : taps.load(i);
+            S::write(to + i,
+                     (some * rotor.conj().scaled(gain_of(0))).where(S::first(forward - i), some),
+                     size_ - i);
+        }
+        for (int i = 0; i < size_ && layout_.inputs > 1; ++i) {
+            const Scalar tap = broken ? Scalar{} : taps[i];
+            to[lines_.shown_at(i)] =
+                S::to_sample(i < forward ? tap * rotor.conj().scaled(gain_of(i)) : tap);
+        }
+    }
+
+    const Layout layout_;
+    const int size_;
+    Lines<Sample> lines_;
+    Level<Sample> level_;
+    Clock clock_;
+    Interpolator<Sample> interpolator_;
+    Screen<Sample> screen_;
+    Adapter<Sample> adapter_;
+    std::unique_ptr<ChannelTracker<Sample>> tracker_;
+    Slicer<Sample> slicer_;
+    Feedback<Sample> feedback_;
+    Carrier<Sample> carrier_;
+    Lock<Sample> lock_;
+    // The frame so far: outputs, their targets, their forward parts, and errors before the carrier.
+    Array<Sample> symbols_, targets_, forward_, biases_;
+    TimingDetector<Sample> timing_;
+    Fallback<Sample> fallback_;
+    Method method_ = Method::exact_cg;
+    bool may_track_ = false, learning_ = false;
+    std::size_t made_ = 0;
+    std::uint8_t events_ = 0;
+    struct {
+        std::int64_t clock = 0, good_frames = 0;
+        Scalar tap_rotor{1};
+        Target target = Target::none;
+        bool adapting = false, holding = false, fresh = true, feedback_ready = false;
+    } now_;
+};
+
+} // namespace
+} // namespace pucg

@@ -1,0 +1,55 @@
+// What a frame says about the symbol clock.
+#pragma once
+
+#include "adapt/lines.hpp"
+
+namespace pucg {
+namespace {
+
+template <class Sample>
+class TimingDetector {
+    PUCG_TYPES(Sample);
+
+public:
+    explicit TimingDetector(const Layout& layout)
+        : taps_(layout.forward_taps * layout.inputs), plain_(taps_), levered_(taps_),
+          places_(taps_) {
+        for (int i = 0; i < taps_; ++i)
+            places_.re[i] = Real(i / layout.inputs) / Real(layout.sps) - Real(layout.delay);
+    }
+
+    // How late the frame was sampled, in symbols times their power. `forward` is what the forward
+    // taps gave, and its slope is compared with the error.
+    static double lag(View<Sample> symbols, View<Sample> targets, View<Sample> forward) {
+        Vector sum{};
+        for (int i = 1; i < FRAME - 1; i += lanes) {
+            const Vector lags = (symbols.load(i) - targets.load(i))
+                                    .inner(forward.load(i + 1) - forward.load(i - 1));
+            sum += S::first(FRAME - 1 - i) ? lags : Vector{};
+        }
+        return S::total(sum) / (TIMING_SLOPE * (FRAME - 2));
+    }
+
+    // The taps' group delay in symbols, over the last `count` outputs; NaN if it is not clear.
+    double place(const Line<Sample>& line, View<Sample> taps, int count) {
+        plain_.copy(taps, taps_);
+        for (int i = 0; i < taps_; i += lanes)
+            levered_.store(i, plain_.load(i).scaled(places_.load(i).re));
+        Vector energies{}, moments{}, spreads{};
+        for (int age = count - 1; age >= 0; age -= lanes) {
+            const Pack output = line.filter(plain_, age), levered = line.filter(levered_, age);
+            energies += output.power(), moments += output.inner(levered),
+                spreads += levered.power();
+        }
+        const double place = S::total(moments) / S::total(energies);
+        return S::total(spreads) / S::total(energies) - square(place) < WIDEST_SPREAD ? place : NAN;
+    }
+
+private:
+    const int taps_;
+    Array<Sample> plain_, levered_;
+    Array<Real> places_; // in symbols from the decision delay
+};
+
+} // namespace
+} // namespace pucg

@@ -1,0 +1,133 @@
+"""The symbol clock: where in the input each sample is taken.
+
+It sleeps until there is evidence of drift, so a synchronous link is not resampled. Then a
+second-order loop follows the lag that the errors show. Taps that adapt hide some of that lag and
+wander with it, so the loop also pulls them back to where they began.
+"""
+
+from math import floor, inf, nan, sqrt
+
+import numpy as np
+
+from pucg.engine.interface import ONE_SAMPLE, Estimate, Layout
+from pucg.engine.reference.lines import energy, inner
+from pucg.engine.reference.narrowing import Narrowing, clamp, pole_for
+from pucg.settings import tuning as t
+from pucg.settings.tuning import FRAME
+
+
+def lag_of(symbols: np.ndarray, targets: np.ndarray, forward: np.ndarray) -> float:
+    """How late a frame was sampled, in symbols times their power: the error against the slope."""
+    return inner((symbols - targets)[1:-1], forward[2:] - forward[:-2]) / (
+        t.TIMING_SLOPE * (FRAME - 2)
+    )
+
+
+def place_of(layout: Layout, regressors: np.ndarray, taps: np.ndarray) -> float:
+    """The taps' group delay, in symbols from the decision delay; NaN if it is not clear.
+
+    It is weighted by what comes out. Their own centre of mass would count those parts of them that
+    no signal passes through.
+    """
+    places = np.arange(len(taps)) // layout.inputs / layout.sps - layout.delay
+    output, levered = regressors @ taps, regressors @ (taps * places)
+    total = energy(output) or nan
+    place = inner(output, levered) / total
+    return place if energy(levered) / total - place * place < t.WIDEST_SPREAD else nan
+
+
+class Clock:
+    def __init__(self, layout: Layout, estimate: Estimate) -> None:
+        self.sps, self.nominal = layout.sps, layout.input_sps / layout.sps
+        self.half_width = 0 if layout.pulse is None else layout.pulse.shape[1] // 2
+        # A correction takes half the filter's span to reach the output.
+        widest = (
+            pole_for(t.CLOCK_WIDEST, FRAME, 2) * FRAME / (FRAME + layout.forward_taps // layout.sps)
+        )
+        self.loop = Narrowing(
+            pole_for(t.CLOCK_NARROWEST, FRAME, 2),
+            widest,
+            min(widest, pole_for(t.CLOCK_FIRST, FRAME, 2)),
+        )
+        self.resampling = bool(self.half_width) and (estimate.resampling or self.nominal != 1)
+        self.sample, self.fraction, self.stretch = floor(estimate.position), 0, 0.0
+        if self.resampling:
+            self.fraction = int((estimate.position - self.sample) * ONE_SAMPLE)
+            self.stretch = estimate.step / layout.input_sps - 1
+        self.awake = abs(self.stretch) > 1e-9
+        self.place = self.home = self.mean_lag = 0.0
+        self.frames = self.lags = 0
+        self.coast()
+
+    @property
+    def position(self) -> float:
+        return self.sample + self.fraction / ONE_SAMPLE
+
+    @property
+    def step(self) -> float:
+        return self.nominal * self.sps * (1 + self.stretch)
+
+    def outputs_before(self, end: int, until: int) -> int:
+        """How many outputs have all their input before `end`, and begin before `until`."""
+        arrived, begun = (
+            max(0, -((self.fraction - (limit - self.sample) * ONE_SAMPLE) // self.fixed_step))
+            for limit in (end - self.half_width * self.resampling, until)
+        )
+        return min(arrived // self.sps, -(-begun // self.sps))
+
+    def advance(self, outputs: int) -> None:
+        whole, self.fraction = divmod(
+            self.fraction + outputs * self.sps * self.fixed_step, ONE_SAMPLE
+        )
+        self.sample += whole
+
+    def locate(self, place: float) -> None:
+        self.frames += 1
+        self.place += (place - self.place) / min(self.frames, t.LAG_UPDATES)
+        if self.frames <= t.HOME_FRAMES:
+            self.home = self.place
+
+    def steer(self, lag: float, error: float, moving: bool, fades: bool) -> None:
+        """`error` is the error power as a share of the symbols'. In a channel that `fades`, the lag
+        is mostly not the clock's."""
+        moved, rms = self.place - self.home, sqrt(max(error, 1e-3))
+        variance = rms**2 / (FRAME * t.TIMING_SLOPE**2)
+        if not self.awake:
+            return self._watch(lag, moved, inf if fades else variance, fades)
+        late = clamp(lag, 0.25) + t.TAP_PULL * rms * moved
+        self.loop.update(0 if fades else late, variance)
+        pole = self.loop.pole
+        slow = (
+            max(pole_for(t.TAP_LOOP, FRAME, 2), 2 / (self.frames + 4 * t.LAG_UPDATES))
+            if moving
+            else 0
+        )
+        self.stretch -= (pole**2 * late + slow**2 * moved) / FRAME
+        return self.coast(-(pole * (2 - pole) * late + 2 * slow * moved) / FRAME)
+
+    def _watch(self, lag: float, moved: float, variance: float, fades: bool) -> None:
+        self.lags = min(self.lags + 1, 4 * t.LAG_UPDATES)
+        self.mean_lag += (lag - self.mean_lag) / self.lags
+        outputs = FRAME * max(self.frames, self.lags)
+        if self.mean_lag**2 * self.lags > t.CLOCK_WAKES * variance:
+            self._wake(-2 * self.mean_lag / min(outputs, 4 * t.LAG_UPDATES * FRAME))
+        elif abs(moved) > t.TAPS_MOVED + t.FADING_WANDER * fades:
+            self._wake(-moved / (outputs + 2 * t.LAG_UPDATES * FRAME))
+        self.coast()
+
+    def _wake(self, stretch: float) -> None:
+        self.awake = self.resampling = True
+        self.stretch += clamp(stretch, t.LARGEST_CLOCK_ERROR / 2)
+
+    def return_to(self, step: float) -> None:
+        self.stretch = step / (self.nominal * self.sps) - 1
+        self.coast()
+
+    def coast(self, catching_up: float = 0.0) -> None:
+        self.stretch = clamp(self.stretch, t.LARGEST_CLOCK_ERROR)
+        self.fixed_step = int(
+            self.nominal
+            * (1 + self.stretch + clamp(catching_up, t.LARGEST_CLOCK_ERROR))
+            * ONE_SAMPLE
+            + 0.5
+        )

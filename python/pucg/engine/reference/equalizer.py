@@ -1,0 +1,460 @@
+"""The equalizer's loop: level, clock, filter, decisions, carrier, lock and learning."""
+
+from copy import deepcopy
+from math import isfinite, tau
+
+import numpy as np
+
+from pucg.engine.interface import LULL, RESTART, STIR, Estimate, Layout, Target
+from pucg.engine.reference.adapter import Adapter, filtered, scrubbed
+from pucg.engine.reference.carrier import Carrier
+from pucg.engine.reference.channel import ChannelTracker, can_track
+from pucg.engine.reference.clock import Clock, lag_of, place_of
+from pucg.engine.reference.fallback import Fallback, Kept
+from pucg.engine.reference.interpolator import Interpolator
+from pucg.engine.reference.learners import learner_for
+from pucg.engine.reference.level import Level
+from pucg.engine.reference.lines import Lines, energy, longest_block
+from pucg.engine.reference.lock import Lock
+from pucg.engine.reference.screen import Screen
+from pucg.settings import tuning as t
+from pucg.settings.algorithms import Algorithm, ExactCG
+from pucg.settings.tuning import FRAME, GROUP
+
+
+class EqualizerLoop:
+    """Implements pucg.engine.interface.EqualizerEngine."""
+
+    kernel = "numpy"
+
+    def __init__(self, layout: Layout, algorithm: Algorithm) -> None:
+        self.layout, self.geometry = layout, layout.geometry
+        self.interpolator = None if layout.pulse is None else Interpolator(layout.pulse)
+        self.adapter, self.method = Adapter(layout.size, layout.dtype), Algorithm
+        self.tracker: ChannelTracker | None = None  # while it is awake
+        self.configure(algorithm)
+        self.start(Estimate(0.0, layout.input_sps))
+
+    def configure(self, algorithm: Algorithm) -> None:
+        tuned = isinstance(algorithm, ExactCG) and algorithm.forgetting is None
+        self.may_track = tuned and can_track(self.layout)
+        if not self.may_track:
+            if self.leading:
+                self.adapter.taps = self.lead.copy()
+                self.adapter.restart(t.ANCHOR * self.layout.size)
+            self.tracker = None
+        if self.method is not type(algorithm):
+            self.method = type(algorithm)
+            self.adapter.replace(learner_for(algorithm, self.layout.size))
+        self.adapter.learner.configure(algorithm, wary=False)
+        self.adapter.drop()
+
+    def start(self, estimate: Estimate) -> None:
+        layout = self.layout
+        self.lines = Lines(layout, longest_block(layout.size) + 2 * t.CHANNEL_SPAN)
+        self.level, self.clock = Level(layout.inputs, estimate), Clock(layout, estimate)
+        self.screen = Screen(layout.span, layout.inputs, layout.dtype)
+        self.carrier = Carrier(estimate.phase, estimate.frequency, estimate.ramp)
+        self.lock, self.fallback = Lock(self.geometry), Fallback()
+        # The frame so far: outputs, their targets, their forward parts, and errors before the carrier.
+        self.symbols, self.targets, self.forward, self.biases = np.zeros((4, FRAME), layout.dtype)
+        self.count, self.target = 0, int(Target.NONE)
+        self.adapting = self.holding = False
+        self.frozen_rotor = self._rotors(1)[0]
+        self.adapter.taps[self.lines.shown] = (
+            0 if estimate.taps is None else self._typed(estimate.taps)
+        )
+        self._restart(estimate.weight)
+
+    def _restart(self, weight: float) -> None:
+        self.adapter.restart(weight)
+        self.tracker, self.fresh = None, True
+
+    def _typed(self, values: np.ndarray) -> np.ndarray:
+        return (values if self.layout.dtype.kind == "c" else values.real).astype(self.layout.dtype)
+
+    def _rotors(self, count: int) -> np.ndarray:
+        return self._typed(self.carrier.rotors(self.count % GROUP, count))
+
+    @property
+    def leading(self) -> bool:
+        return self.tracker is not None and self.tracker.leading
+
+    @property
+    def lead(self) -> np.ndarray:
+        return self.tracker.taps if self.tracker and self.tracker.leading else self.adapter.taps
+
+    @property
+    def fades(self) -> bool:
+        return self.tracker is not None and self.tracker.hurried
+
+    @property
+    def moving(self) -> bool:
+        return self.adapter.learner.hurried or self.fades
+
+    def status(self) -> tuple:
+        lock, clock = self.lock, self.clock
+        return (
+            self.carrier.frequency,
+            lock.mse,
+            lock.locked,
+            self.holding,
+            self.moving,
+            clock.resampling,
+            clock.position,
+            clock.step,
+        )
+
+    def estimate(self, kept: bool) -> tuple:
+        old, slot = self.fallback.kept if kept else None, self.count % GROUP
+        carrier = old.carrier_at(self.count - slot) if old else self.carrier
+        offsets, gains, _ = zip(*(old.level if old else self.level.settings), strict=True)
+        return (
+            *(self.clock.position, self.clock.step, self.clock.resampling),
+            *(carrier.phase + carrier.frequency * slot, carrier.frequency, carrier.ramp),
+            *(
+                np.array(gains),
+                np.array(offsets, complex),
+                (old.taps if old else self.lead)[self.lines.shown].astype(complex),
+            ),
+            t.ANCHOR * self.layout.size,
+        )
+
+    def steer_carrier(self, phase: float, frequency: float) -> None:
+        self.carrier.steer(phase, frequency, self.count % GROUP)
+        self.fallback = Fallback()
+
+    def read_outputs(self, count: int) -> np.ndarray:
+        return self.symbols[np.arange(self.count - count, self.count) % FRAME]
+
+    def _user_scales(self, count: int = 1) -> np.ndarray:
+        """Users see the taps with the gains, and with the carrier that they last adapted under."""
+        rotors = self._rotors(count) if self.adapting else np.full(count, self.frozen_rotor)
+        gains = np.array([*(setting.gain for setting in self.level.settings), 1])[
+            self.lines.sources
+        ]
+        return np.where(self.lines.sources < self.layout.inputs, rotors.conj()[:, None] * gains, 1)
+
+    def _shown_taps(self, count: int) -> np.ndarray:
+        broken = self.layout.guard and not isfinite(energy(self.lead))
+        return self._typed(self._user_scales(count) * (0 if broken else self.lead))[
+            :, self.lines.shown
+        ]
+
+    def read_taps(self) -> np.ndarray:
+        return self._shown_taps(1)[0]
+
+    def write_taps(self, taps: np.ndarray, weight: float) -> None:
+        self.adapter.taps[self.lines.shown] = taps / self._user_scales()[0, self.lines.shown]
+        self._restart(weight)
+        self.fallback, self.holding = Fallback(), False
+
+    @np.errstate(all="ignore")
+    def equalize(
+        self,
+        x: np.ndarray,
+        first: int,
+        end: int,
+        until: int,
+        known: np.ndarray | None,
+        known_at: int,
+        target: int,
+        adapt: bool,
+        track_carrier: bool,
+        track_clock: bool,
+        symbols: np.ndarray,
+        error: np.ndarray | None,
+        taps: np.ndarray | None,
+        at: int,
+        count: int,
+    ) -> tuple[int, int, float, float]:
+        done, flags, staged = 0, 0, 0
+        while done < count and not flags:
+            if not staged:
+                staged = min(
+                    count - done, FRAME - self.count % FRAME, self.clock.outputs_before(end, until)
+                )
+                if not staged:
+                    break
+                self._begin_stretch(target, adapt)
+                self._stage(x, first, staged)
+            made = self._step_length(staged)
+            part, slots = (
+                slice(at + done, at + done + made),
+                slice(self.count % FRAME, self.count % FRAME + made),
+            )
+            if taps is not None:
+                taps[part] = self._shown_taps(made)
+            self._make_outputs(slots, None if known is None else known[known_at + done :][:made])
+            finite = scrubbed if self.layout.guard else np.asarray
+            symbols[part] = finite(self.symbols[slots])
+            if error is not None:
+                error[part] = finite(self.targets[slots] - self.symbols[slots])
+            done, staged = done + made, staged - made
+            flags = self._after_outputs(made, track_carrier, track_clock)
+        return done, flags, self.clock.position, self.clock.step
+
+    def _begin_stretch(self, target: int, adapt: bool) -> None:
+        adapting, known = adapt and target != Target.NONE, target == Target.KNOWN
+        if adapting != self.adapting:
+            self.frozen_rotor = self._rotors(1)[0] if self.adapting else self.frozen_rotor
+            self.adapting = adapting
+            self.adapter.drop()
+        self.holding &= not known
+        if known and self.target == Target.DECISION and self.tracker and not self.lock.locked:
+            self.tracker.doubt()
+        self.target = target
+        self.learning = (
+            adapting and not self.holding and (known or self.lock.varied or not self.layout.guard)
+        )
+        # Until the memory has had time to tell, the channel may be moving.
+        if self.learning and target != Target.MODULUS and self.fresh:
+            self.fresh, self.tracker = (
+                False,
+                ChannelTracker(self.layout) if self.may_track else None,
+            )
+        self.lock.targets.add(target)
+
+    def _stage(self, x: np.ndarray, first: int, outputs: int) -> None:
+        clock, sps, at = self.clock, self.layout.sps, self.clock.sample - first
+        if self.interpolator and clock.resampling:
+            x = self.interpolator.read(
+                x[:, at + 1 - clock.half_width :], clock.fraction, clock.fixed_step, outputs * sps
+            )
+        else:
+            x = x[:, at : at + outputs * sps]
+        rows = [self.level.condition(index, row) for index, row in enumerate(x)]
+        if self.layout.guard:
+            rows = [
+                self.screen.check(index, row, self.count % FRAME, sps)
+                for index, row in enumerate(rows)
+            ]
+        self.lines.forward.stage(np.array(rows))
+
+    def _step_length(self, most: int) -> int:
+        """Outputs until anything may change."""
+        adapter, slot = self.adapter, self.count % FRAME
+        if adapter.filled == 0:
+            # While the tracker leads, the direct form is only its rival.
+            adapter.open(
+                max(
+                    adapter.learner.block_length() if self.adapting else FRAME,
+                    GROUP if self.leading else 1,
+                ),
+                slot % GROUP,
+            )
+        period = self.tracker.interval if self.tracker else GROUP
+        return min(
+            most, adapter.length - adapter.filled, period - slot % period, self.screen.room(slot)
+        )
+
+    def _aim(self, symbols: np.ndarray) -> np.ndarray:
+        if self.target == Target.MODULUS:
+            # A step down Godard's cost (|y|² - power)², which lands on the circle from near it.
+            return symbols * np.fmax(0.25, 1.5 - np.abs(symbols) ** 2 / (2 * self.geometry.power))
+        return (
+            self._typed(self.geometry.decide(symbols))
+            if self.target == Target.DECISION
+            else symbols
+        )
+
+    def _make_outputs(self, slots: slice, known: np.ndarray | None) -> None:
+        lines, taps, count = self.lines, self.lead, slots.stop - slots.start
+        lines.forward.advance(count)
+        rotors, raw = (
+            self._rotors(count),
+            filtered(lines.forward.regressors(count), taps[: lines.forward_size]),
+        )
+        self.forward[slots], targets, turned = (
+            _times(raw, rotors.conj()),
+            np.empty_like(raw),
+            np.zeros_like(raw),
+        )
+        # With feedback, each output needs the decision before it.
+        for part in (
+            [slice(k, k + 1) for k in range(count)] if self.layout.feedback_taps else [slice(None)]
+        ):
+            if self.layout.feedback_taps:
+                raw[part] += filtered(lines.feedback.regressors(1), taps[lines.forward_size :])
+            targets[part] = (
+                self._aim(_times(raw[part], rotors[part].conj())) if known is None else known[part]
+            )
+            if self.target != Target.NONE:
+                # Turning the target instead of the input keeps the shift structure of u.
+                turned[part] = _times(targets[part], rotors[part])
+            if self.layout.feedback_taps:
+                lines.feedback.stage(turned[None, part])
+                lines.feedback.advance(1)
+        self.symbols[slots], self.targets[slots], self.biases[slots] = (
+            _times(raw, rotors.conj()),
+            targets,
+            turned - raw,
+        )
+        direct = raw
+        if self.tracker:
+            other = filtered(
+                lines.regressors(count), self.adapter.taps if self.leading else self.tracker.taps
+            )
+            own, direct = (raw, other) if self.leading else (other, raw)
+            self.tracker.observe(slots.start % GROUP, turned, turned - own, turned - direct)
+        self.adapter.record(turned, turned - direct)
+
+    def _after_outputs(self, made: int, track_carrier: bool, track_clock: bool) -> int:
+        self.count += made
+        self.clock.advance(made)
+        count, tracker, flags = self.count, self.tracker, self.screen.passed(self.count)
+        if self.adapter.filled == self.adapter.length:
+            self._close_block()
+        due = (
+            tracker
+            and count % tracker.interval == 0
+            and self.learning
+            and self.screen.clean_since(count - 2 * GROUP)
+        )
+        if tracker and due and not tracker.advance(self.lines.forward, self.carrier.frequency):
+            self.tracker = ChannelTracker(self.layout)
+        if count % GROUP == 0:
+            self._end_group(track_carrier)
+        return flags | (self._end_frame(track_clock) if count % FRAME == 0 else 0)
+
+    def _close_block(self) -> None:
+        block, learner = self.adapter.close(self.lines, self.count), self.adapter.learner
+        if not self.learning or not self.screen.clean_since(self.count - block.count):
+            return
+        block.steady = self.target == Target.MODULUS
+        # An error far above the recent one is a disturbance, until it has lasted.
+        error, usual = energy(block.errors), (t.RISEN_ERROR * block.count + GROUP) * self.lock.noise
+        if self.layout.guard and not error < usual and not self.leading:
+            block.weight = usual / error
+            if not block.weight > (0 if learner.block_length() else 0.1):
+                return
+        learner.learn(block, self.adapter.taps)
+
+    def _end_group(self, track: bool) -> None:
+        group, power = (
+            slice((self.count - GROUP) % FRAME, (self.count - 1) % FRAME + 1),
+            self.geometry.power,
+        )
+        errors = self.symbols[group] - self.targets[group]
+        error = energy(errors) / GROUP if self.target in (Target.KNOWN, Target.DECISION) else power
+        along = complex(np.vdot(self.targets[group], errors)) / (GROUP * power)
+        # Also false for a NaN. Such a group says nothing about the phase.
+        if track and error < power and (self.lock.close or not self.holding):
+            if self.tracker and self.fades:
+                self.carrier.lean(self.tracker.rotation)
+            self.carrier.correct(
+                along.imag / tau, along.real / tau, self.lock.noise / power / (2 * GROUP * tau**2)
+            )
+        self.carrier.coast(GROUP)
+        self.lock.end_group(error, along.imag)
+        if self.tracker and self.learning:
+            self.tracker.end_group(self.moving)
+
+    def _end_frame(self, track_clock: bool) -> int:
+        layout, lock, known = self.layout, self.lock, self.target == Target.KNOWN
+        flags = lock.end_frame(self.symbols, self.targets)
+        sound = self.screen.clean_since(self.count - FRAME) and (
+            known or self.target == Target.DECISION
+        )
+        for index, x in enumerate(self.lines.forward.last(FRAME * layout.sps).T):
+            if layout.guard:
+                self.screen.follow(index, energy(x) / len(x))
+            if (
+                self.level.measure(
+                    index,
+                    complex(x.mean()),
+                    energy(x) / len(x),
+                    sound and lock.close and lock.varied,
+                )
+                and not lock.locked
+            ):
+                flags |= STIR
+        self.screen.end_frame(self.count)
+        telling = (
+            sound
+            and lock.varied
+            and not self.holding
+            and (lock.error < self.geometry.power / 2 if known else lock.near)
+        )
+        if layout.steer_clock and telling:
+            self._steer_clock(track_clock)
+        else:
+            self.clock.coast()
+        if self.learning and self.may_track and self.target != Target.MODULUS:
+            if not self.tracker:
+                self.tracker = ChannelTracker(layout) if self.moving else None
+            elif not self.tracker.end_frame(self.moving):
+                self.tracker = None
+        if not layout.guard or not self.adapting:
+            return flags
+        if telling:
+            self.level.follow_offset(
+                complex(self.biases.mean()),
+                lock.noise / FRAME,
+                self.lead[: self.lines.forward_size],
+            )
+        return flags | self._keep_or_go_back()
+
+    def _steer_clock(self, track: bool) -> None:
+        regressors = self.lines.forward.regressors(
+            GROUP if self.clock.frames >= t.HOME_FRAMES else FRAME
+        )
+        place = place_of(self.layout, regressors, self.lead[: self.lines.forward_size])
+        lag = lag_of(self.symbols, self.targets, self.forward) / self.geometry.power
+        if isfinite(place):
+            self.clock.locate(place)
+        if track and isfinite(lag):
+            self.clock.steer(lag, self.lock.mse / self.geometry.power, self.moving, self.fades)
+        else:
+            self.clock.coast()
+
+    def _keep_or_go_back(self) -> int:
+        """When lock goes in a still channel, the kept state waits for its signal, at whatever level."""
+        lock, level, flags = self.lock, self.level, 0
+        self.holding &= not lock.locked
+        if lock.close and not self.holding and (lock.locked or self.fallback.kept):
+            self.fallback.after_good_frame(
+                lambda: Kept(
+                    self.lead.copy(),
+                    deepcopy(self.carrier),
+                    [*level.settings],
+                    self.count,
+                    self.clock.step,
+                    not self.fades,
+                )
+            )
+        else:
+            self.fallback.after_bad_frame()
+        kept = self.fallback.kept
+        lost = (
+            not lock.locked
+            and not lock.near
+            and self.target == Target.DECISION
+            and kept is not None
+            and kept.still
+        )
+        if (lost and not self.holding) or not (lock.close or isfinite(energy(self.lead))):
+            flags = self._go_back(kept, lost)
+        elif self.adapter.learner.wound_up(level.recent[0].variance * level.settings[0].gain ** 2):
+            self._restart(t.ANCHOR * self.layout.size)
+            flags = RESTART
+        for index, setting in enumerate(kept.level if kept and self.holding else ()):
+            before = level.settings[index].gain
+            level.restore(index, setting)
+            self.screen.rescale(index, (level.settings[index].gain / before) ** 2)
+        return flags
+
+    def _go_back(self, kept: Kept | None, hold: bool) -> int:
+        self.holding, self.adapter.taps[:] = hold, kept.taps if kept else 0
+        self._restart(t.ANCHOR * self.layout.size if kept else 0)
+        if not kept:
+            return RESTART
+        self.carrier = kept.carrier_at(self.count)
+        self.clock.return_to(kept.step)
+        quiet = self.level.recent[0].variance < t.LULL_ON_DECISIONS * kept.level[0].usual.variance
+        return LULL if hold and quiet else RESTART
+
+
+def _times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Not by NumPy's own product, which may round a short array's ends differently."""
+    return np.einsum("n,n->n", a, b)

@@ -1,0 +1,216 @@
+"""ExactCG for long filters, in O(N) memory and with every product by FFT.
+
+The last two or three stretches of N samples are kept as they are, with a weight for each piece, so
+their part of R·p is exact: filter, weight, correlate. Older data leave only their spectrum, and act
+as a Toeplitz prior round the taps that they led to. Every part is positive, so no pattern of weights
+can make a step unstable.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from pucg.engine.reference.learner import ConjugateSteps, Learner
+from pucg.engine.reference.lines import Block, Lines, energy, inner
+from pucg.engine.reference.memory import Memory, cosine
+from pucg.settings import tuning as t
+
+PIECE = t.WEIGHT_PIECE
+
+
+@dataclass
+class Stretch:
+    weights: np.ndarray  # one for each piece
+    exact: Any = None  # each input's spectrum
+    tapered: Any = None  # the same, with the weights worked in
+
+    def cross_spectra(self) -> np.ndarray:
+        return self.tapered.conj()[:, None] * self.tapered
+
+
+class LongCGLearner(Learner):
+    def __init__(self, lines: Lines) -> None:
+        super().__init__(lines.size)
+        self.inputs, self.taps = lines.forward.inputs, lines.forward.taps_each
+        self.span, self.real = (
+            1 << (self.taps - 1).bit_length(),
+            lines.forward.samples.dtype.kind == "f",
+        )
+        self.memory = Memory(lines.size, t.LONG_TUNING_RATE, t.WHITENED_LAG_COSINE)
+        # The bins lie where the kernel's do, a half or a quarter of one off the usual grid.
+        self.twist = np.exp(
+            1j * np.pi * np.arange(2 * self.span) / (self.span * (2 if self.real else 4))
+        )
+
+    def configure(self, settings: Any, wary: bool) -> None:
+        super().configure(settings, wary)
+        self.memory.configure(settings.forgetting, wary)
+
+    def restart(self, weight: float) -> None:
+        super().restart(weight)
+        self.memory.restart(weight)
+
+    def block_length(self) -> int:
+        share = min(self.memory.age, self.memory.length) / t.LONG_BLOCKS_A_MEMORY
+        return max(1 << max(1, int(min(share, self.span))).bit_length() - 1, self.span // 8, PIECE)
+
+    def _forward(self, x: np.ndarray, at: int = 0) -> np.ndarray:
+        padded = np.zeros((*x.shape[:-1], 2 * self.span), complex)
+        padded[..., at : at + x.shape[-1]] = x
+        return fft.fft(padded * self.twist)
+
+    def _inverse(self, spectra: np.ndarray) -> np.ndarray:
+        x = fft.ifft(spectra) * self.twist.conj()
+        return x.real if self.real else x
+
+    def _to_taps(self, spectra: np.ndarray) -> np.ndarray:
+        return self._inverse(spectra)[:, : self.taps]
+
+    def pull(self, block: Block) -> np.ndarray:
+        x = self._forward(block.lines.forward.last(self.span + block.count).T)
+        return self._to_taps(x.conj() * self._forward(block.errors, self.span)).T.ravel()
+
+    def learn(self, block: Block, w: np.ndarray) -> None:
+        count, memory, span = block.count, self.memory, self.span
+        anchor = 0.0 if self.started else memory.age / count
+        if not self.started:
+            if not block.lines.forward.last(count).any():
+                return
+            self._clear()
+        if self.filled + count > span or block.clock - count != self.clock:
+            self._open_stretch()
+        first, newest = self.filled, self.stretches[-1]
+        self.filled, self.clock, self.started = first + count, block.clock, True
+
+        weights = self._weigh(block)
+        errors = block.errors * weights.repeat(PIECE)
+        error, weight = inner(block.errors, errors), float(weights.mean())
+        x = block.lines.forward.last(span + self.filled).T
+        newest.exact, spectrum = self._forward(x), self._forward(errors, span + first)
+        energies = self._energies(x[:, first:], weights)
+        lean = self._lean(errors, first, weights, error) if memory.tuned else 0.0
+        lag = self._whitened_lag(spectrum, count) if memory.wary else 0.0
+        memory.information += energies.mean() * anchor
+        self._fade(memory.forget(count, energies.mean(), lean, lag))
+
+        newest.weights[first // PIECE : self.filled // PIECE] = weights
+        newest.tapered = self._forward(x * self._taper(newest.weights)[: x.shape[1]])
+        self.past += np.diag(energies * anchor)[:, :, None]
+        self.levels += energies * (1 + anchor)
+        self.peaks = np.maximum(self.peaks, self.levels)
+        self.cg.residual += self._to_taps(newest.exact.conj() * spectrum)
+        target = weight * energy(block.targets)
+        unexplained = min(1, error / target) if memory.wary and target > 0 else 0
+        move = self._solve(error, t.DAMPING * unexplained * energies * self.taps / count)
+        w += move.T.ravel()
+        self.motion = memory.fade_of_motion(count) * (self.motion + self._forward(move) / weight)
+
+    def _clear(self) -> None:
+        kind, inputs = float if self.real else complex, self.inputs
+        self.cg = ConjugateSteps(np.zeros((inputs, self.taps), kind))
+        self.pulls = np.zeros((inputs, self.taps), kind)
+        self.past = np.zeros((inputs, inputs, 2 * self.span), complex)
+        self.motion = np.zeros((inputs, 2 * self.span), complex)
+        self.levels, self.peaks = np.zeros((2, inputs))
+        self.stretches: list[Stretch] = []
+        self.filled, self.clock = self.span, 0
+
+    def _open_stretch(self) -> None:
+        while len(self.stretches) >= t.EXACT_STRETCHES - (not self.memory.young):
+            self.past += self.stretches.pop(0).cross_spectra()
+        self.stretches.append(Stretch(np.zeros(self.span // PIECE)))
+        self.filled = 0
+
+    def _weigh(self, block: Block) -> np.ndarray:
+        if not self.memory.wary:
+            return np.ones(block.count // PIECE)
+        pieces = zip(block.errors.reshape(-1, PIECE), block.targets.reshape(-1, PIECE), strict=True)
+        return np.array([self.memory.weigh(energy(e), energy(d), PIECE) for e, d in pieces])
+
+    def _energies(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What the block adds to the mean of R's diagonal, for each input."""
+        pieces = self.span // PIECE
+        sums = np.cumsum(
+            np.pad(
+                (np.abs(x.astype(complex)) ** 2).reshape(self.inputs, -1, PIECE).sum(2),
+                ((0, 0), (1, 0)),
+            ),
+            1,
+        )
+        windows = sums[:, pieces:] - sums[:, :-pieces]
+        return np.maximum(0, (windows[:, 1:] + windows[:, :-1]) / 2 @ weights) / pieces
+
+    def _lean(self, errors: np.ndarray, first: int, weights: np.ndarray, error: float) -> float:
+        moved = self._inverse((self.stretches[-1].exact * self.motion).sum(0))[self.span + first :][
+            : len(errors)
+        ]
+        return cosine(inner(moved, errors), inner(moved, moved * weights.repeat(PIECE)), error)
+
+    def _whitened_lag(self, errors: np.ndarray, count: int) -> float:
+        """The cosine between this block's pull and the earlier ones, with every bin at unit size.
+
+        Two voices may share a harmonic by chance, but not most of the band.
+        """
+        product = self.stretches[-1].exact.conj() * errors
+        pull = self._to_taps(np.where(product != 0, product / np.abs(product), 0))
+        size = energy(pull)
+        lag = cosine(inner(pull, self.pulls), size, energy(self.pulls))
+        self.pulls = (1 - count / (4 * self.span)) * self.pulls + pull * (
+            (count / size) ** 0.5 if size else 0
+        )
+        return lag * (self.span / count) ** 0.5
+
+    def _fade(self, decay: float) -> None:
+        for stretch in self.stretches:
+            stretch.weights *= decay
+            if stretch.tapered is not None:
+                stretch.tapered *= decay**0.5
+        self.past *= decay
+        self.cg.residual *= decay
+        self.levels, self.peaks = decay * self.levels, decay**0.5 * self.peaks
+
+    def _taper(self, weights: np.ndarray) -> np.ndarray:
+        """For each sample, the root of the mean weight of the outputs that it feeds."""
+        before = np.append(0, np.cumsum(weights.repeat(PIECE)))
+        middles = np.arange(t.GROUP // 2, 2 * self.span, t.GROUP)
+        fed = (
+            before[np.minimum(middles, self.span - 1)]
+            - before[np.clip(middles - self.span, 0, self.span - 1)]
+        )
+        return np.sqrt(np.maximum(0, fed) / self.span).repeat(t.GROUP)
+
+    def _solve(self, error: float, dampings: np.ndarray) -> np.ndarray:
+        floors = t.SPECTRUM_FLOOR * self.peaks + dampings + (self.peaks == 0)
+        spectra = (
+            self.past
+            + sum(each.cross_spectra() for each in self.stretches)
+            + np.diag(floors)[:, :, None]
+        )
+        inverses = (
+            1 / spectra
+            if self.inputs == 1
+            else np.linalg.inv(spectra.transpose(2, 0, 1)).transpose(1, 2, 0)
+        )
+        loadings = (self.settings.loading * self.peaks + dampings)[:, None]
+
+        def multiply(p: np.ndarray) -> np.ndarray:
+            spectrum = self._forward(p)
+            total = (self.past * spectrum).sum(1) + loadings * spectrum
+            for each in self.stretches:
+                output = self._inverse((each.exact * spectrum).sum(0))[self.span :]
+                total += each.exact.conj() * self._forward(
+                    output * each.weights.repeat(PIECE), self.span
+                )
+            return self._to_taps(total)
+
+        # A young fit's error is mostly its own, so it has far more to gain than it shows.
+        worthwhile = error * t.LONG_WORTHWHILE_STEP * (0.01 if self.memory.young else 1)
+        move, self.cg.curvature = np.zeros_like(self.pulls), 0.0
+        for _ in range(t.MOST_STEPS // (1 if self.memory.young else 2)):
+            direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
+            if not self.cg.step(move, direction, multiply) > worthwhile:
+                break
+        self.cg.residual += dampings[:, None] * move  # what the damping held back is still owed
+        return move

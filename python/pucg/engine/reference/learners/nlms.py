@@ -1,0 +1,14 @@
+"""Normalised least mean squares."""
+
+from typing import Any
+
+import numpy as np
+
+from pucg.engine.reference.learner import SampleLearner, ratio
+
+
+class NLMSLearner(SampleLearner):
+    """The step is along û, and normalised by the whole of u."""
+
+    def update(self, u: np.ndarray, thinned: np.ndarray, d: Any, e: Any, w: np.ndarray) -> None:
+        w += self.settings.step * ratio(e, np.vdot(u, u).real) * thinned.conj()

@@ -1,0 +1,94 @@
+"""How much each block counts in least squares, and how fast the past fades.
+
+The memory tunes itself. An error that points the way the taps have lately been moving means that
+they lag; one that opposes it means that they chase noise.
+
+A canceller is also wary. A block counts by one over its rms error, so a wanted signal on top hardly
+moves the taps. The past fades only as fast as new information replaces it, so neither does a lull.
+Both would hide a real change, so the past is shed while the error keeps pointing one way.
+"""
+
+from math import exp, log, sqrt
+
+from pucg.settings import tuning as t
+
+
+def cosine(inner: float, first: float, second: float) -> float:
+    """Between two vectors, from their inner product and their energies; 0 if either is zero."""
+    return min(max(inner / sqrt(first * second), -1), 1) if first > 0 and second > 0 else 0.0
+
+
+class Memory:
+    def __init__(self, taps: int, tuning_rate: float, lag_cosine: float) -> None:
+        self.taps, self.unit = taps, max(taps, t.FEWEST_TUNED_TAPS)
+        self.tuning_rate, self.lag_cosine = tuning_rate, lag_cosine
+
+    def configure(self, forgetting: float | None, wary: bool) -> None:
+        self.forgetting, self.tuned = forgetting or 1.0, forgetting is None
+        self.wary = wary and self.tuned
+
+    def restart(self, age: float) -> None:
+        self.age, self.tuned_length = age, float(t.LONGEST_MEMORY * self.unit)
+        self.information = self.error = self.reference = self.lag = 0.0
+
+    @property
+    def length(self) -> float:
+        return self.tuned_length if self.tuned else 1 / max(1 - self.forgetting, 1e-12)
+
+    @property
+    def young(self) -> bool:
+        return self.age < t.YOUTH * self.taps
+
+    @property
+    def hurried(self) -> bool:
+        return self.tuned and self.tuned_length < t.MOVING_MEMORY * self.unit
+
+    def fade_of_motion(self, count: int) -> float:
+        return max(0.0, 1 - count / min(self.age, self.length))
+
+    def weigh(self, error: float, target: float, count: int) -> float:
+        """The weight of `count` samples, from the energies of their errors and targets."""
+        # A few samples say little about the level, so they must stand far above it to raise it.
+        few = max(0, t.GROUP - count)
+        level = (min(error, target) + few * self.error) / (count + few)
+        self.error = max(level, self.error * exp(-t.ERROR_FALL * count * (8 if self.young else 1)))
+        if self.error == 0:
+            return 1.0
+        # A young fit's error falls because it learns, which makes its first samples no worse.
+        if self.young or self.reference == 0:
+            self.reference = min(self.reference or self.error, self.error)
+        return min(sqrt(self.reference / self.error), t.HEAVIEST_WEIGHT)
+
+    def forget(self, count: int, information: float, lean: float, lag: float) -> float:
+        """What is left of the past after a block that brings this much energy to each tap.
+
+        `lean` and `lag` are cosines that are positive if the taps are behind the system.
+        """
+        rate, pace = information / count, 1.0
+        if self.wary and self.information > 0:
+            pace = min(
+                1, rate * min(self.age, self.tuned_length) / (t.THIN_DATA * self.information)
+            )
+        if self.tuned and not self.young:
+            length = self.tuned_length * exp(
+                -min(2, self.tuning_rate * count / self.unit) * pace * lean
+            )
+            self.tuned_length = min(
+                max(length, t.SHORTEST_MEMORY * self.unit), t.LONGEST_MEMORY * self.unit
+            )
+        decay = exp(count * (-pace / self.tuned_length if self.tuned else log(self.forgetting)))
+        self.age += count
+        if not self.wary or rate == 0:
+            return decay
+
+        self.lag += (lag - self.lag) * min(0.5, count / t.LAG_WINDOW)
+        excess = self.lag - self.lag_cosine
+        if excess > 0 and self.information > 0:
+            enough = rate * self.taps / excess**2 / self.information
+            decay = min(
+                decay, max(enough, exp(-t.SHEDDING * excess * count / max(self.taps, t.LAG_WINDOW)))
+            )
+        self.information = decay * self.information + information
+        # Data far richer than all before them make the fit young again.
+        self.age = min(self.age, 8 * self.information / rate)
+        return decay

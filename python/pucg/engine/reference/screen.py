@@ -1,0 +1,65 @@
+"""Finds samples that are not numbers or are far above the level, and bars learning from them."""
+
+import numpy as np
+
+from pucg.engine.interface import INVALID, OUTLIER
+from pucg.settings import tuning as t
+
+
+class Screen:
+    def __init__(self, span: int, signals: int, dtype: np.dtype) -> None:
+        self.span = span  # outputs that a sample can stay in the line
+        self.largest = float(np.finfo(dtype).max) / 1e8  # sums of larger powers would overflow
+        self.levels, self.limits = np.zeros(signals), np.full(signals, self.largest)
+        self.clean_from, self.valid_from = -(2**31), 0
+        self.bad: set[int] = set()  # outputs of this frame
+        self.invalid: set[int] = set()
+
+    def check(self, signal: int, values: np.ndarray, slot: int, sps: int) -> np.ndarray:
+        """One signal's samples from this slot on, with zeros for those that are not numbers."""
+        powers = np.abs(values) ** 2
+        if powers.max() < self.limits[signal]:
+            return values
+        self.bad.update((slot + np.flatnonzero(~(powers < self.limits[signal])) // sps).tolist())
+        self.invalid.update((slot + np.flatnonzero(~(powers < self.largest)) // sps).tolist())
+        return np.where(powers < self.largest, values, 0)
+
+    def room(self, slot: int) -> int:
+        """Outputs from `slot` on, up to and with the next that brings a bad sample."""
+        return min((at - slot + 1 for at in self.bad if at >= slot), default=t.FRAME)
+
+    def passed(self, clock: int) -> int:
+        """After output number `clock - 1`. Returns its flag, if any."""
+        slot = (clock - 1) % t.FRAME
+        if slot not in self.bad:
+            return 0
+        first, self.clean_from = clock > self.clean_from, clock + self.span
+        if slot in self.invalid:
+            self.valid_from = self.clean_from
+        return 0 if not first else INVALID if slot in self.invalid else OUTLIER
+
+    def clean_since(self, clock: int) -> bool:
+        return clock >= self.clean_from
+
+    @property
+    def lasting(self) -> bool:
+        """Whether this frame's outliers are no impulse but a new level."""
+        return len(self.bad - self.invalid) > t.LASTING_OUTLIERS
+
+    def follow(self, signal: int, power: float) -> None:
+        level = self.levels[signal]
+        if self.bad and level > 0 and not self.lasting:
+            power = min(power, 2 * level)
+        if power > 0:
+            level = self.levels[signal] = max(power, level * t.LEVEL_DECAY)
+        self.limits[signal] = min(level * t.OUTLIER, self.largest) if level > 0 else self.largest
+
+    def end_frame(self, clock: int) -> None:
+        if self.lasting:
+            self.clean_from = max(clock, self.valid_from)
+        self.bad, self.invalid = set(), set()
+
+    def rescale(self, signal: int, factor: float) -> None:
+        """The signal is now this many times as powerful, through no fault of its own."""
+        self.levels[signal] *= factor
+        self.follow(signal, 0)

@@ -1,0 +1,126 @@
+"""What burst and packet receivers share: search, then receive, then search again."""
+
+from math import ceil
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pucg.engine.interface import Layout
+from pucg.filters.adaptive import Lockable
+from pucg.receivers.finder import Finder, Sighting
+from pucg.receivers.reception import Reception
+from pucg.receivers.resampler import Resampler
+from pucg.settings import checks
+
+Result = TypeVar("Result")
+PIECE = 2**16
+# Larger samples would overflow when squared, and count as zero like NaN.
+LARGEST_SAMPLE = 1e15
+
+
+def _finite(x: np.ndarray) -> np.ndarray:
+    if np.vdot(x, x).real < LARGEST_SAMPLE**2:
+        return x
+    with np.errstate(all="ignore"):
+        return np.where(np.abs(x) < LARGEST_SAMPLE, x, 0)
+
+
+class BurstyReceiver(Lockable, Generic[Result]):
+    """A subclass begins a reception for each sighting, and acts when it reaches its goal."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        training: np.ndarray,
+        shortest: int,
+        max_offset: float,
+        resampler: Resampler | None,
+    ) -> None:
+        super().__init__()
+        self._layout, self._resampler, self.inputs = layout, resampler, layout.inputs
+        self._finder = Finder(layout, training, checks.number("max_offset", max_offset, 0, 0.5))
+        # No burst can be complete sooner after the place where the search stands.
+        self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget past input; the next sample is number 0."""
+        with self._lock:
+            self._finder.reset()
+            if self._resampler:
+                self._resampler.reset()
+            self._reception: Reception | None = None
+            self._due = 0
+
+    def process(self, x: ArrayLike) -> list[Result]:
+        """Return what these samples complete."""
+        return self.run(checks.signals("x", x, self.inputs, np.complex64))
+
+    def run(self, x: list[np.ndarray]) -> list[Result]:
+        """As `process`, for a caller whose arrays are known to be right."""
+        results: list[Result] = []
+        with self._lock:
+            for at in range(0, len(x[0]), PIECE):
+                rows = [_finite(row[at : at + PIECE]) for row in x]
+                if self._resampler:
+                    self._resampler.take(rows)
+                    if self._resampler.available() < self._due:
+                        continue
+                    rows = list(self._resampler.give())
+                self._finder.take(rows)
+                if self._finder.tape.end >= self._due:
+                    self._work(results)
+        return results
+
+    def flush(self) -> list[Result]:
+        """At the end of a signal: return what lacks only the filter's delay, and reset."""
+        results: list[Result] = []
+        with self._lock:
+            finder, layout = self._finder, self._layout
+            if self._resampler:
+                finder.take(list(self._resampler.flush()))
+            # The strongest path may trail the first by a few symbols.
+            last = finder.tape.end + ceil(finder.detector.paths / 2) * layout.sps
+            padding = 4 * finder.shortest_frame + 2 * (layout.delay + 16) * layout.sps
+            finder.take(list(finder.tape.rest(padding)))
+            self._work(results, last)
+            self.reset()
+        return results
+
+    def _work(self, results: list[Result], last: int | None = None) -> None:
+        """`last` is where the signal ends, if it has."""
+        finder = self._finder
+        while True:
+            if self._reception is None:
+                if not (sighting := finder.next()):
+                    self._due = finder.searched + self._patience
+                    return
+                self._reception = self._begin(sighting)
+            reached = self._reception.advance(finder.tape)
+            if last is not None and not (reached and self._reception.end <= last):
+                self._give_up()
+            elif not reached:
+                # A little early, since the clock may run fast.
+                self._due = self._reception.end - (self._reception.end - finder.tape.end) // 64
+                return
+            elif result := self._reached(self._reception):
+                results.append(result)
+                # The next may follow at once, with another path the strongest.
+                overlap = 2 * finder.detector.paths * self._layout.sps
+                finder.go_on_from(max(finder.searched, self._reception.end - overlap))
+                self._reception = None
+
+    def _input_sample(self, position: int) -> int:
+        return round(position * self._resampler.step) if self._resampler else position
+
+    def _give_up(self) -> None:
+        """The search goes on from this burst's start, since another may lie inside it."""
+        self._reception = None
+
+    def _begin(self, sighting: Sighting) -> Reception:
+        raise NotImplementedError
+
+    def _reached(self, reception: Reception) -> Result | None:
+        """Return the result, or else set a further goal or give up."""
+        raise NotImplementedError

@@ -1,0 +1,112 @@
+"""Searches a stream for trainings, and gives the estimates with which to take up each burst."""
+
+from collections.abc import Sequence
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from pucg.engine.interface import Estimate, Layout
+from pucg.receivers.acquisition import Fit, fit_known, fit_length
+from pucg.receivers.detector import Candidate, Detector
+from pucg.receivers.link import look_back
+from pucg.receivers.stretch import Stretch
+from pucg.receivers.tape import Tape
+
+# Noise fits the training as well as a burst must once in 1e9 candidates.
+LOG_CHANCE = log(1e-9)
+# Symbols of a training that are searched for when its start alone is ambiguous.
+LONGEST_MARKER = 2048
+
+
+class Sighting(NamedTuple):
+    start: int  # the sample at which the training's strongest path begins
+    estimate: Estimate  # at the output that gives the first symbol
+    fitted: int  # symbols of the training that the estimate rests on
+
+
+def detector_for(layout: Layout, training: np.ndarray, max_offset: float) -> Detector:
+    detector = Detector(training[: fit_length(layout, len(training))], layout.sps, max_offset)
+    if detector.ambiguous and detector.length < len(training):
+        return Detector(training[:LONGEST_MARKER], layout.sps, max_offset)
+    return detector
+
+
+class Finder:
+    """Positions count the samples on its tape. All before `searched` are done with."""
+
+    def __init__(self, layout: Layout, training: np.ndarray, max_offset: float) -> None:
+        self._layout, self._max_offset = layout, max_offset
+        self.detector = detector = detector_for(layout, training, max_offset)
+        detector.check_timing()
+        self._marker = training[: detector.length]
+        self._spread = (detector.length // 2 + 16 if detector.ambiguous else 0) * layout.sps
+        self._behind = look_back(layout, detector.paths) + 2 * self._spread
+        # From a candidate to the last sample that its fit may read.
+        self._ahead = (detector.length + layout.delay) * layout.sps + self._spread
+        self.shortest_frame = detector.reach + detector.look_ahead
+        self._first_frame = 1 << (3 * self.shortest_frame // 2).bit_length()
+        self.reset()
+
+    def reset(self) -> None:
+        self.tape = Tape(self._layout.inputs, self._layout.dtype, self._behind)
+        self.go_on_from(-self.detector.paths * self._layout.sps)
+
+    def go_on_from(self, position: int) -> None:
+        self.searched, self._frame = position, self._first_frame
+        self._candidate: Candidate | None = None
+
+    def take(self, rows: Sequence[np.ndarray]) -> None:
+        self.tape.append(rows, self.searched - self._behind)
+
+    def next(self) -> Sighting | None:
+        """The next training on the tape, if it is all there."""
+        while self._candidate or self._search():
+            candidate = self._candidate
+            if candidate is None:
+                continue
+            if self.tape.end < candidate.start + self._ahead:
+                return None
+            self.go_on_from(candidate.start + self.detector.paths * self._layout.sps)
+            if sighting := self._acquire(candidate):
+                return sighting
+        return None
+
+    def _search(self) -> bool:
+        """Scan one frame; return False if there are too few samples."""
+        length = min(self._frame, self.tape.end - self.searched)
+        # What several inputs have in common is learned from the frame, so it must not vary.
+        if length < (self.shortest_frame if self._layout.inputs == 1 else self._frame):
+            return False
+        frame = self.tape.view(self.searched, self.searched + length)
+        found = self.detector.search(frame, self.searched)
+        if isinstance(found, Candidate):
+            self._candidate = found
+        else:
+            self.searched = found
+            if self._layout.inputs == 1:
+                self._frame = min(2 * self._frame, self.detector.longest_frame)
+        return True
+
+    def _acquire(self, candidate: Candidate) -> Sighting | None:
+        layout, detector = self._layout, self.detector
+        first = candidate.start - self._spread - look_back(layout, 0) // 2
+        samples = self.tape.view(first, candidate.start + self._ahead)
+        guesses, reach = [candidate._replace(frequency=0.0)], self._max_offset
+        if detector.ambiguous:
+            if layout.inputs == 1:
+                candidate = candidate._replace(signal=samples[0], first=first)
+            guesses = [each for each in detector.retime(candidate) if detector.confirms(each)]
+            reach = min(reach, 0.25 / detector.length)
+
+        def fitted(guess: Candidate) -> tuple[Fit, int]:
+            stop = guess.start + (detector.length + layout.delay) * layout.sps
+            stretch = Stretch(layout, samples[:, : stop - first], first, guess.start)
+            position = guess.start + layout.delay * layout.sps
+            expected = Estimate(position, layout.sps, frequency=guess.frequency)
+            return fit_known(stretch, self._marker, expected, reach), guess.start
+
+        if not guesses:
+            return None
+        fit, start = min(map(fitted, guesses), key=lambda pair: pair[0].error)
+        return Sighting(start, fit.estimate, detector.length) if fit.chance < LOG_CHANCE else None

@@ -1,0 +1,114 @@
+"""From a radio's or a sound card's samples to a signal at the centre, at 2 samples a symbol."""
+
+from cmath import isfinite, rect
+from math import tau
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pucg.engine.pulses import channel_filter, root_raised_cosine
+from pucg.filters.adaptive import Lockable
+from pucg.receivers.resampler import Resampler
+from pucg.settings import checks
+
+SPS = 2
+MOST_SPS = 2**16
+# The offset is measured in blocks of about so many symbols, and remembered over so many blocks.
+BLOCK_SYMBOLS, MEMORY_BLOCKS = 256, 8
+# It is taken off if it is this many variances from zero; otherwise that would only add noise.
+CLEAR_OFFSET = 9
+
+
+class FrontEnd(Lockable):
+    """Removes DC, mixes `centre` down, filters and resamples. Rates are in Hz.
+
+    With a `rolloff` the filter is the matched root-raised cosine, and otherwise one that passes
+    any usual pulse. Output k belongs to input sample k · `step`: there is no delay to allow for.
+    """
+
+    def __init__(
+        self,
+        sample_rate: float,
+        symbol_rate: float,
+        centre: float = 0.0,
+        rolloff: float | None = None,
+        *,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.sample_rate = checks.number("the sample rate", sample_rate, 1e-9, 1e15)
+        self.symbol_rate = checks.number("the symbol rate", symbol_rate, sample_rate / MOST_SPS, sample_rate)
+        sps = self.sample_rate / self.symbol_rate
+        if rolloff is None:
+            pulse = channel_filter(sps)
+        else:
+            pulse = root_raised_cosine(sps, checks.number("rolloff", rolloff, 0.01, 1))
+        self._resampler = Resampler(pulse, sps / SPS, 1, backend)
+        self.step = self._resampler.step
+        self._block = np.empty(int(np.clip(BLOCK_SYMBOLS * sps, 2048, 2**15)), np.complex64)
+        self._keep = 1 - min(0.25, len(self._block) / (MEMORY_BLOCKS * BLOCK_SYMBOLS * sps))
+        self._centre, self._phase, self._filled = 0.0, 0.0, 0
+        self.centre = centre
+        self.reset()
+
+    @property
+    def centre(self) -> float:
+        return self._centre
+
+    @centre.setter
+    def centre(self, centre: float) -> None:
+        half = self.sample_rate / 2
+        centre = checks.number("the signal's centre", centre, -half, half)
+        with self._lock:
+            self._phase += (self._centre - centre) / self.sample_rate * self._filled
+            cycles = centre / self.sample_rate * np.arange(len(self._block))
+            self._centre, self._tone = centre, np.exp(-1j * tau * cycles).astype(np.complex64)
+
+    def reset(self) -> None:
+        """Forget past input; the next sample is number 0."""
+        with self._lock:
+            self._resampler.reset()
+            self._phase, self._filled = 0.0, 0
+            self._sum, self._weight, self.offset = 0j, 0.0, 0j
+
+    def process(self, x: ArrayLike) -> np.ndarray:
+        samples = np.asarray(x)
+        samples = checks.signal("x", samples, np.complex64 if samples.dtype.kind == "c" else np.float32)
+        outputs = [np.zeros(0, np.complex64)]
+        with self._lock, np.errstate(all="ignore"):
+            at, mixed = 0, np.empty(min(len(samples), len(self._block)), np.complex64)
+            while at < len(samples):
+                some = samples[at : at + len(self._block) - self._filled]
+                here, part = slice(self._filled, self._filled + len(some)), mixed[: len(some)]
+                self._block[here] = some
+                np.subtract(self._block[here], np.complex64(self.offset), part)
+                if self._centre or self._phase:
+                    part *= self._tone[here] * np.complex64(rect(1, -tau * self._phase))
+                self._resampler.take([part])
+                outputs.append(self._resampler.give()[0])
+                at, self._filled = at + len(some), here.stop
+                if self._filled == len(self._block):
+                    self._end_block()
+        return np.concatenate(outputs)
+
+    def flush(self) -> np.ndarray:
+        """At the end of a signal: return the outputs that the filter still holds, and reset."""
+        with self._lock:
+            last = self._resampler.flush()[0]
+            self.reset()
+            return last
+
+    def _end_block(self) -> None:
+        """Quiet blocks count most, so neither a burst nor an impulse is taken for an offset."""
+        block, self._filled = self._block, 0
+        self._phase = (self._phase + self._centre / self.sample_rate * len(block)) % 1
+        mean = complex(block.sum()) / len(block)
+        block -= np.complex64(mean)
+        # As if all the power lay in the signal's band.
+        variance = float(np.vdot(block, block).real) / len(block) * SPS * self.step / len(block)
+        if isfinite(mean + variance) and variance > 0:
+            self._sum = self._keep * self._sum + mean / variance
+            self._weight = self._keep * self._weight + 1 / variance
+            offset = self._sum / self._weight
+            clear = abs(offset) ** 2 * self._weight > CLEAR_OFFSET
+            self.offset = offset if clear or abs(self._centre) > self.symbol_rate else 0j
