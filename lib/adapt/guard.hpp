@@ -88,10 +88,12 @@ private:
         now_.input = now_.target = now_.error = now_.filled = 0;
         const bool was_quiet = now_.quiet, was_suspect = now_.suspect;
         now_.quiet = input < LULL * now_.level;
-        now_.suspect = !now_.quiet && !wary && error > RISEN_ERROR * now_.floor + 1e-10 * target;
+        now_.suspect = (wary || !now_.quiet) && error > RISEN_ERROR * now_.floor + 1e-10 * target;
         if (now_.quiet != was_quiet || now_.suspect != was_suspect)
             clear_evidence();
 
+        if (wary && now_.suspect && learner.refuted())
+            return start_again(Action::restart);
         if (now_.quiet) {
             if (!was_quiet)
                 events |= event::lull;
@@ -102,7 +104,7 @@ private:
         now_.strikes = error > 2 * target ? now_.strikes + 1 : 0;
         if (now_.strikes >= 2)
             return start_again(Action::recover);
-        if (now_.suspect && was_suspect && error_is_predictable(PREDICTABLE))
+        if (!wary && now_.suspect && was_suspect && error_is_predictable(PREDICTABLE))
             return start_again(Action::restart);
         if (learner.wound_up(input / stride))
             return start_again(Action::anchor);

@@ -40,6 +40,8 @@ public:
 
     // Whether the system has lately been too quick for a long memory.
     virtual bool hurried() const { return false; }
+    // Whether recent errors on rich input have shown, beyond chance, that the taps are wrong.
+    virtual bool refuted() const { return false; }
     // Whether the statistics are about to lose their precision, on input of this power.
     virtual bool wound_up(double /*power*/) const { return false; }
 

@@ -18,7 +18,7 @@ public:
     explicit ExactCg(const Lines<Sample>& lines)
         : Learner<Sample>(lines), selector_(size_), memory_(size_, TUNING_RATE, LAG_COSINE),
           covariance_(lines), r_(size_), steps_(size_), move_(size_), motion_(size_),
-          pushed_(size_), levels_(size_), per_level_(size_) {}
+          pushed_(size_), trend_(size_), levels_(size_), per_level_(size_) {}
 
     void configure(const Algorithm& settings, bool wary) override {
         settings_ = settings;
@@ -31,9 +31,11 @@ public:
         memory_.restart(weight);
     }
     void archive(Archive& archive) override {
-        archive(selector_, memory_, r_, steps_, motion_, pushed_, peaks_, mass_, started_);
+        archive(selector_, memory_, r_, steps_, motion_, pushed_, trend_, peaks_);
+        archive(mass_, evidence_, loudest_, started_);
     }
     bool hurried() const override { return memory_.hurried(); }
+    bool refuted() const override { return started_ && evidence_ > REFUTING_EVIDENCE; }
 
     // Short while the estimate still moves fast, then a fixed share of the data that it rests on.
     int block_length() const override {
@@ -59,12 +61,15 @@ public:
             memory_.wary ? memory_.weigh(error, block.targets.energy(count), count) : block.weight);
         const View<Sample> pull = steps_.direction, g = steps_.residual;
 
+        if (memory_.wary && count >= GROUP)
+            test_trend(count, error);
         double lean = 0;
         if (memory_.tuned && !block.steady && mass_ > 0)
             lean = cosine(motion_.inner(pull, size_), error,
                           motion_.inner(pushed_, size_) * (memory_.wary ? power : count) / mass_);
         memory_.add_information(weight * power * anchor / count);
         const Real decay = Real(memory_.forget(count, weight * power, lean, lean));
+        loudest_ = std::max(decay * loudest_, power / count);
         mass_ = decay * mass_ + weight * (memory_.wary ? power : count) * (1 + anchor / count);
         covariance_.add(block, decay, weight, r_);
         // The taps stood still over the block, so g stays the true residual.
@@ -95,7 +100,33 @@ private:
         motion_.clear();
         pushed_.clear();
         std::fill_n(peaks_, max_inputs + 1, Real{});
-        mass_ = 0;
+        trend_.clear();
+        mass_ = evidence_ = loudest_ = 0;
+    }
+
+    // On white input, the pulls of earlier blocks predict this one's error only if the taps are wrong.
+    void test_trend(int count, double error) {
+        const View<Sample> pull = steps_.direction;
+        const auto [power, spread] = covariance_.colour();
+        const Real scale = Real(power * error > 0 ? 1 / std::sqrt(power * error) : 0);
+        for (int i = 0; i < size_; i += lanes)
+            move_.store(i, pull.load(i).scaled(scale));
+        double fit = cosine(trend_.inner(move_, size_), trend_.energy(size_), 1);
+        const bool white = spread < WHITE + 1.5 * size_ / count;
+        // Where the past was coloured, the pulls turn as the taps move, so each must speak alone.
+        if (white && power > THIN_DATA * loudest_ * count && coloured())
+            fit = std::max(fit, std::sqrt(std::max(0.0, move_.energy(size_) - 1.0 * size_ / count)));
+        const bool telling = white && fit > REFUTING_COSINE;
+        evidence_ = telling ? evidence_ + std::min(count * square(fit) / 2, REFUTING_EVIDENCE) : 0;
+        trend_.assign(trend_, Real(TREND_DECAY), size_);
+        trend_.add(move_, {1}, size_);
+    }
+
+    bool coloured() {
+        Vector spread{};
+        for (int i = 0; i < size_; i += lanes)
+            spread += r_.column(0).load(i).scaled(peaks_[0] > 0 ? 1 / peaks_[0] : 0).power();
+        return S::total(spread) > 2 * WHITE - 1;
     }
 
     // Each source has a level of its own, which scales its loading and its part of each step.
@@ -123,7 +154,7 @@ private:
     // One round is enough unless the solution has just moved far. While the data are few, stopping
     // early keeps the taps from fitting noise.
     void solve(int count, double error) {
-        const bool settling = count >= 4 && memory_.age() < SETTLING * size_;
+        const bool settling = count >= 4 && !selector_.partial && memory_.age() < SETTLING * size_;
         const double worthwhile = error * (memory_.young() ? 1 : WORTHWHILE_STEP);
         const int period = selector_.period();
         const int rounds = count >= period && memory_.age() > 2 * size_ ? MOST_STEPS : 1;
@@ -162,9 +193,11 @@ private:
     Matrix<Sample> r_;
     ConjugateSteps<Sample> steps_;
     Array<Sample> move_, motion_, pushed_; // this block's step; the recent steps; R times those
+    Array<Sample> trend_;                  // the recent pulls
     Array<Real> levels_, per_level_;
     Real peaks_[max_inputs + 1] = {};
     double mass_ = 0; // how many of the present block's kind R holds, in its units
+    double evidence_ = 0, loudest_ = 0; // nepers against the taps; the input's recent peak power
     bool started_ = false;
 };
 

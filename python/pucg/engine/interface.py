@@ -99,7 +99,10 @@ class Estimate(NamedTuple):
     def carrier(self, count: int) -> np.ndarray:
         """At this output and those after it."""
         n = np.arange(count)
-        return np.exp(2j * np.pi * (self.phase + (self.frequency + self.ramp / 2 * n) * n))
+        cycles = self.phase + (self.frequency + self.ramp / 2 * n if self.ramp else self.frequency) * n
+        angles, rotors = (2 * np.pi * (cycles % 1)).astype(np.float32), np.empty(count, np.complex64)
+        rotors.real, rotors.imag = np.cos(angles), np.sin(angles)
+        return rotors
 
 
 class Engine(Protocol):

@@ -64,48 +64,47 @@ def search_grid(length: int, max_offset: float, density: int = 4) -> tuple[np.nd
     return frequencies, tones.astype(np.complex64)
 
 
-@lru_cache(maxsize=8)
-def _times(length: int) -> np.ndarray:
-    return np.arange(length) - (length - 1) / 2
-
-
 def _strongest(basis: np.ndarray, wanted: np.ndarray, max_offset: float) -> float:
     frequencies, tones = search_grid(len(wanted), max_offset)
-    projections = (basis.conj().T * wanted.astype(np.complex64)) @ tones
+    projections = (basis.conj().T * wanted) @ tones
     explained = (projections.real**2 + projections.imag**2).sum(axis=0)
     # Of those that are as good to within the noise, the one that was expected.
-    good = explained >= explained.max() - 2 * (
-        np.vdot(wanted, wanted).real - explained.max()
-    ) / len(wanted)
-    return float(frequencies[good][np.abs(frequencies[good]).argmin()]) if good.any() else 0.0
+    most = float(explained.max())
+    least = most - 2 * max(0, np.vdot(wanted, wanted).real - most) / len(wanted)
+    return min(frequencies[explained >= least].tolist(), key=abs, default=0.0)
 
 
 class _Refinement(NamedTuple):
     """Gauss-Newton steps for the frequency, the ramp and the clock's stretch, about the middle."""
 
-    steps: np.ndarray
-    variances: np.ndarray
+    steps: list[float]
+    variances: list[float]
+
+
+@lru_cache(maxsize=4)
+def _slopes(symbols: bytes) -> np.ndarray:
+    """The symbols, how frequency, ramp and clock would change them, and the decoys, in columns."""
+    known = np.frombuffer(symbols, np.complex64)
+    n = np.arange(len(known)) - (len(known) - 1) / 2
+    neighbours = [n * np.convolve(known, shape)[2:-2] for shape in (-PULSE_SLOPES, *DECOYS)]
+    rows = [known, 2j * np.pi * n * known, 1j * np.pi * n * n * known, *neighbours]
+    return np.array(rows, np.complex64).T
 
 
 def _refine(basis: np.ndarray, known: np.ndarray, carrier: np.ndarray) -> _Refinement:
-    n, wanted = _times(len(known)), known * carrier
-    neighbours = [
-        n * np.convolve(known, shape)[2:-2] * carrier for shape in (-PULSE_SLOPES, *DECOYS)
-    ]
-    columns = np.array(
-        [wanted, 2j * np.pi * n * wanted, 1j * np.pi * n * n * wanted, *neighbours], np.complex64
-    ).T
+    columns = _slopes(known.tobytes()) * carrier[:, None]
     left = columns - basis @ (basis.conj().T @ columns)
-    sizes = np.maximum(np.einsum("nk,nk->k", left.conj(), left).real, 1e-12).astype(float)
-    steps = -(left[:, 0].conj() @ left) / sizes
-    gains = steps.real**2 * sizes
-    noise = max(sizes[0] - gains[1:4].sum(), 1e-6 * len(known)) / (
-        2 * max(1, len(known) - basis.shape[1])
-    )
+    gram = (left.conj().T @ left).tolist()
+    sizes = [max(gram[k][k].real, 1e-12) for k in range(6)]
+    steps = [-gram[0][k] / sizes[k] for k in range(6)]
+    gains = [step.real**2 * size for step, size in zip(steps, sizes, strict=True)]
+    noise = max(sizes[0] - sum(gains[1:4]), 1e-6 * len(known))
+    noise /= 2 * max(1, len(known) - basis.shape[1])
     # Fading also changes the response in ways that no clock or carrier does, and about as much.
-    decoys = sorted([*(steps.imag**2 * sizes)[[1, 3, 4, 5]], *gains[4:]])
+    decoys = sorted([*(steps[k].imag ** 2 * sizes[k] for k in (1, 3, 4, 5)), *gains[4:]])
     doubt = max(noise, decoys[2] + decoys[3] - 3 * noise)
-    return _Refinement(steps.real[1:4], np.array([noise, doubt, doubt]) / sizes[1:4])
+    variances = [noise / sizes[1], doubt / sizes[2], doubt / sizes[3]]
+    return _Refinement([step.real for step in steps[1:4]], variances)
 
 
 def fit_known(
@@ -119,7 +118,7 @@ def fit_known(
 
     The carrier is searched within `max_offset` of the expected one, or left alone with None.
     """
-    layout, length = stretch.layout, len(known)
+    layout, length, known = stretch.layout, len(known), known.astype(np.complex64)
     taps, middle = central_taps(layout, min(length // 2, most_taps)), (length - 1) / 2
     found, constant = (
         expected._replace(phase=0.0),
@@ -138,7 +137,7 @@ def fit_known(
             )
         if max_offset is not None:
             found = found._replace(
-                frequency=found.frequency + np.clip(faster, -0.25 / length, 0.25 / length)
+                frequency=found.frequency + min(max(faster, -0.25 / length), 0.25 / length)
             )
         drifts = (
             layout.steer_clock
@@ -173,7 +172,7 @@ def _solve(
 ) -> Fit:
     layout, (length, fitted) = stretch.layout, basis.shape
     carrier = found.carrier(length)
-    weights = basis.conj().T @ (known * carrier).astype(np.complex64)
+    weights = basis.conj().T @ (known * carrier)
     symbols = basis @ weights * carrier.conj()
     solution, left = root @ weights, known - symbols
     missed = min(1.0, max(np.vdot(left, left).real / max(np.vdot(known, known).real, 1e-30), 1e-9))

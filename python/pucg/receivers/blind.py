@@ -22,6 +22,8 @@ from pucg.settings.tuning import LOCK_ERROR
 SYMBOLS_A_TAP = 8
 MOST_ITERATIONS = 40
 DECISION_ROUNDS = 4
+# A poor local minimum may be good enough to lock, so only a far smaller miss ends the search.
+CLEAN, BETTER = LOCK_ERROR / 5, 0.8
 
 
 class Found(NamedTuple):
@@ -90,17 +92,21 @@ class BlindSearch:
         self.decided = min(count, _decided_length(self.layout))
         self.most_taps = self.decided // SYMBOLS_A_TAP
 
-    def best(self) -> Found | None:
-        """The first estimate that would lock, or else the best that has a clear carrier."""
+    def best(self, in_place: bool) -> Found | None:
+        """The first clean estimate, or else the best that has a clear carrier.
+
+        With `in_place`, it keeps the symbols where the kept state had them.
+        """
         best = None
         for timing, symbols in self._candidates():
             fit = self._polish(timing, symbols)
-            if fit and (not best or self._miss(fit) < self._miss(best)):
+            if fit and (not best or self._miss(fit) < BETTER * self._miss(best)):
                 best = fit
-                if self._miss(fit) < LOCK_ERROR:
+                if self._miss(fit) < CLEAN:
                     break
         if best is None:
             return None
+        self.kept = self.kept if in_place else None
         return Found(self._placed(best), self._miss(best))
 
     def _miss(self, fit: Fit) -> float:

@@ -19,6 +19,8 @@ from pucg.settings.algorithms import Algorithm, ExactCG, as_algorithm
 from pucg.settings.constellations import as_training
 
 MIN_TRAINING, MAX_PAYLOAD = 24, 2**24
+# Symbols of a constant or alternating preamble that are used.
+USEFUL_PATTERN = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,12 @@ class Burst:
     frequency: float  # carrier offset, in cycles a symbol
     taps: np.ndarray
     clock_ppm: float
+
+
+def _surplus_pattern(training: np.ndarray) -> int:
+    """Leading symbols to leave out. More of a pattern teaches the taps nothing but its noise."""
+    same = np.isclose(training[2:], training[:-2])
+    return max(0, int(same.argmin()) + 2 - USEFUL_PATTERN)
 
 
 class BurstReceiver(BurstyReceiver[Burst]):
@@ -68,7 +76,10 @@ class BurstReceiver(BurstyReceiver[Burst]):
         resampler = None
         if inner != sps:
             resampler = Resampler(low_pass(max(1.0, sps / 2)), sps / 2, layout.inputs, backend)
-        super().__init__(layout, self.training, known + self.payload_length, max_offset, resampler)
+        self._skipped = _surplus_pattern(self.training)
+        self._used = self.training[self._skipped :]
+        shortest = len(self._used) + self.payload_length
+        super().__init__(layout, self._used, shortest, max_offset, resampler)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -84,14 +95,14 @@ class BurstReceiver(BurstyReceiver[Burst]):
     def _begin(self, sighting: Sighting) -> Reception:
         if not isinstance(self._algorithm, ExactCG):  # the paper's algorithms find their own taps
             sighting = sighting._replace(estimate=sighting.estimate._replace(taps=None))
-        reception = Reception(self._engine, self._layout, sighting, self.training)
+        reception = Reception(self._engine, self._layout, sighting, self._used)
         reception.extend(self.payload_length)
         return reception
 
     def _reached(self, reception: Reception) -> Burst:
         symbols, status = reception.symbols, reception.status()
         return Burst(
-            self._input_sample(reception.sighting.start),
+            self._input_sample(reception.sighting.start - self._skipped * self._layout.sps),
             symbols,
             self._layout.geometry.evm(symbols),
             status.frequency,

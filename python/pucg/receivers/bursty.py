@@ -14,7 +14,8 @@ from pucg.receivers.resampler import Resampler
 from pucg.settings import checks
 
 Result = TypeVar("Result")
-PIECE = 2**16
+# Larger pieces would leave the cache, and their arrays would come fresh from the system each time.
+PIECE = 15000
 # Larger samples would overflow when squared, and count as zero like NaN.
 LARGEST_SAMPLE = 1e15
 
@@ -39,7 +40,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
     ) -> None:
         super().__init__()
         self._layout, self._resampler, self.inputs = layout, resampler, layout.inputs
-        self._finder = Finder(layout, training, checks.number("max_offset", max_offset, 0, 0.5))
+        self._finder = Finder(layout, training, checks.number("max_offset", max_offset, 0, 0.5), shortest)
         # No burst can be complete sooner after the place where the search stands.
         self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
         self.reset()

@@ -19,12 +19,15 @@ FALSE_ALARM, FALSE_BURST = 1e-8, 1e-13
 MAX_BANK = 2**23  # values in all the correlators' spectra
 # Past samples from which a tone or coloured noise can be predicted.
 PREDICTED_FROM = 4
+MODELLED_PATHS = 12
 # A side lobe with this share of the peak's power can win when the carrier is between correlators.
 AMBIGUOUS_LOBE = 0.3
 # A training cannot be timed if, at some shift, fewer symbols than this tell it from itself.
 TELLING_SYMBOLS = 1.5
-# Other timings are tried if they explain this share of what the best does.
-RIVAL, MOST_RIVALS = 0.8, 12
+# Other timings are tried if they explain these shares of what the best does: at a peak, or anywhere.
+RIVAL, RIDGE, MOST_RIVALS = 0.8, 0.95, 20
+# Of the channel's power: more than a pulse's own side lobes have.
+WEAKEST_PATH = 0.025
 
 
 class Candidate(NamedTuple):
@@ -106,6 +109,8 @@ class Detector:
         )
         lobes[:, 0] = 0
         self.ambiguous = lobes.max() > AMBIGUOUS_LOBE * np.vdot(training, training).real
+        repeats = np.flatnonzero(lobes[len(lobes) // 2, : MODELLED_PATHS + 1] > np.vdot(training, training).real / 2)
+        self._period = int(repeats[0]) if len(repeats) and repeats[0] > 2 else 0
         # Samples after the first position that passes in which the true one may lie.
         self.look_ahead = (self.length if self.ambiguous else 2 * self.paths) * sps
 
@@ -139,7 +144,7 @@ class Detector:
     def _shares(self, x: np.ndarray) -> np.ndarray:
         """For each correlator and position, the share of the power there that is the training."""
         size = min(self.longest_frame, 1 << (len(x) - 1).bit_length())
-        x = x - x.mean()
+        x = x - x.sum() / np.float32(len(x))
         x *= np.float32(1 / (np.abs(x).max() or 1))
         totals = _running_sum(_powers(x), self.length, self._sps)
         # The floors are above the rounding noise, which silence or DC would otherwise magnify.
@@ -180,7 +185,7 @@ class Detector:
     @cached_property
     def _shifts(self) -> np.ndarray:
         """Column k is the training through a path k symbols late, where all such paths are known."""
-        return sliding_window_view(self._training, min(12, self.length // 5))[:, ::-1]
+        return sliding_window_view(self._training, min(MODELLED_PATHS, self.length // 5))[:, ::-1]
 
     def _model(self, frequency: float) -> np.ndarray:
         return self._shifts * np.exp(2j * np.pi * frequency * np.arange(len(self._shifts)))[:, None]
@@ -208,14 +213,18 @@ class Detector:
         shares = _powers(projections).sum(axis=2)
         best = shares.max(axis=0)
         around = np.pad(best, 1)
-        peaks = np.flatnonzero((best >= np.maximum(around[:-2], around[2:])) & (best > RIVAL * best.max()))
+        local = (best >= np.maximum(around[:-2], around[2:])) & (best > RIVAL * best.max())
+        on_a_ridge = (best > RIDGE * best.max()) & (np.arange(len(best)) % 2 == 0)
+        peaks = np.flatnonzero(local | on_a_ridge & (on_a_ridge.sum() > 2))
         found = []
         for peak in peaks[np.argsort(-best[peaks])][:MOST_RIVALS]:
             lag = int(shares[:, peak].argmax())
             paths = np.abs(inverses[peak] @ projections[lag, peak])
             shift = int(lags[lag]) + (int(paths.argmax()) - len(paths) // 2) * self._sps
             found.append(candidate._replace(start=candidate.start + shift, frequency=float(frequencies[peak])))
-        return found
+        # The model has a path for each of a short word's copies, and cannot say which is real.
+        shifts = (0, -self._period, self._period) if self._period else (0,)
+        return [each._replace(start=each.start + shift * self._sps) for each in found for shift in shifts]
 
     @cached_property
     def _bases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -226,6 +235,13 @@ class Detector:
         grams = models.conj().transpose(0, 2, 1) @ models + 1e-3 * np.eye(models.shape[2])
         inverses = np.linalg.inv(np.linalg.cholesky(grams)).conj().transpose(0, 2, 1)
         return frequencies, np.hstack(models @ inverses).conj().astype(np.complex64), inverses
+
+    def first_path(self, candidate: Candidate) -> int:
+        """The sample at which the earliest path that matters begins."""
+        (x,), model = self._windows(candidate, np.zeros(1, int)), self._model(candidate.frequency)
+        powers = _powers(np.linalg.lstsq(model - model.mean(axis=0), x - x.mean(), rcond=1e-3)[0])
+        first = min(int((powers > WEAKEST_PATH * powers.sum()).argmax()), len(powers) // 2)
+        return candidate.start + (first - len(powers) // 2) * self._sps
 
     def confirms(self, candidate: Candidate) -> bool:
         """Whether the training explains what the signal's own past cannot.

@@ -17,6 +17,8 @@ from pucg.receivers.tape import Tape
 LOG_CHANCE = log(1e-9)
 # Symbols of a training that are searched for when its start alone is ambiguous.
 LONGEST_MARKER = 2048
+# Symbols of the payload that help to choose among the timings that such a training leaves open.
+WITNESSES = 24
 
 
 class Sighting(NamedTuple):
@@ -35,15 +37,17 @@ def detector_for(layout: Layout, training: np.ndarray, max_offset: float) -> Det
 class Finder:
     """Positions count the samples on its tape. All before `searched` are done with."""
 
-    def __init__(self, layout: Layout, training: np.ndarray, max_offset: float) -> None:
+    def __init__(self, layout: Layout, training: np.ndarray, max_offset: float, length: int) -> None:
+        """No burst has fewer than `length` symbols."""
         self._layout, self._max_offset = layout, max_offset
         self.detector = detector = detector_for(layout, training, max_offset)
         detector.check_timing()
         self._marker = training[: detector.length]
+        self._witnesses = min(WITNESSES, length - len(training)) if detector.ambiguous else 0
         self._spread = (detector.length // 2 + 16 if detector.ambiguous else 0) * layout.sps
         self._behind = look_back(layout, detector.paths) + 2 * self._spread
         # From a candidate to the last sample that its fit may read.
-        self._ahead = (detector.length + layout.delay) * layout.sps + self._spread
+        self._ahead = (detector.length + self._witnesses + layout.delay) * layout.sps + self._spread
         self.shortest_frame = detector.reach + detector.look_ahead
         self._first_frame = 1 << (3 * self.shortest_frame // 2).bit_length()
         self.reset()
@@ -99,14 +103,24 @@ class Finder:
             guesses = [each for each in detector.retime(candidate) if detector.confirms(each)]
             reach = min(reach, 0.25 / detector.length)
 
-        def fitted(guess: Candidate) -> tuple[Fit, int]:
-            stop = guess.start + (detector.length + layout.delay) * layout.sps
-            stretch = Stretch(layout, samples[:, : stop - first], first, guess.start)
-            position = guess.start + layout.delay * layout.sps
-            expected = Estimate(position, layout.sps, frequency=guess.frequency)
-            return fit_known(stretch, self._marker, expected, reach), guess.start
-
-        if not guesses:
+        if not guesses:  # every timing near here has been tried
+            self.go_on_from(candidate.start + detector.length // 2 * layout.sps)
             return None
-        fit, start = min(map(fitted, guesses), key=lambda pair: pair[0].error)
+        fits = [(*self._fit(samples, first, guess, reach), guess.start) for guess in guesses]
+        fit, _, start = min(fits, key=lambda each: each[1])
         return Sighting(start, fit.estimate, detector.length) if fit.chance < LOG_CHANCE else None
+
+    def _fit(self, samples: np.ndarray, first: int, guess: Candidate, reach: float) -> tuple[Fit, float]:
+        """The fit, and its error energy over the training and the witnesses."""
+        layout, length = self._layout, len(self._marker)
+        stop = guess.start + (length + self._witnesses + layout.delay) * layout.sps
+        stretch = Stretch(layout, samples[:, : stop - first], first, guess.start)
+        expected = Estimate(guess.start + layout.delay * layout.sps, layout.sps, frequency=guess.frequency)
+        fit = fit_known(stretch, self._marker, expected, reach)
+        if not self._witnesses:
+            return fit, fit.error
+        later = fit.estimate.after(length)
+        regressors = stretch.regressors(later, self._witnesses, range(layout.forward_taps))
+        assert later.taps is not None
+        symbols = regressors @ later.taps[: regressors.shape[1]] * later.carrier(self._witnesses).conj()
+        return fit, length * fit.error + self._witnesses * layout.geometry.evm(symbols) ** 2

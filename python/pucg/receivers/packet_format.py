@@ -78,7 +78,7 @@ def encode(data: bytes, constellation: str) -> np.ndarray:
 def decode_header(symbols: np.ndarray) -> Header | None:
     """None if it is damaged, or of another version."""
     # In Gray QPSK each part of a symbol is one soft bit. An impulse must not outvote two copies.
-    soft = np.clip(symbols.view(np.float32), -1.5, 1.5) * (1 - 2.0 * _header_noise())
+    soft = np.tanh(symbols.view(np.float32)) * (1 - 2.0 * _header_noise())
     packed = np.packbits(soft.reshape(HEADER_COPIES, -1).sum(axis=0) > 0).tobytes()
     version, kind = divmod(packed[0], 16)
     if crc_hqx(packed, 0xFFFF) or version != VERSION or kind >= len(CONSTELLATIONS):

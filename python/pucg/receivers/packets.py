@@ -128,7 +128,9 @@ class PacketReceiver(BurstyReceiver[Packet]):
             return self._give_up()
         self.received += 1
         geometry = self._layouts[self._header.constellation].geometry
-        error = geometry.evm(symbols[:: count // 512 + 1]) ** 2 if count >= 64 else status.mse
+        if count < 32:  # too few to measure, and the header is QPSK
+            geometry, symbols = self._layout.geometry, reception.last_before(count, form.HEADER_SYMBOLS)
+        error = geometry.evm(symbols[:: count // 512 + 1]) ** 2
         return Packet(
             data,
             self._input_sample(reception.sighting.start),

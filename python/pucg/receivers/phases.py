@@ -26,6 +26,8 @@ CHECKED, FEWEST_CHECKED, SLACK = 16, 8, 2
 MATCHING = 0.55
 # A fit is believed if noise would do as well this rarely. Below so many symbols none can be.
 LOG_CHANCE, FEWEST_JUDGED = log(1e-5), 32
+# Symbols that a blind search must have seen before a lock that is not clean is left alone.
+SECOND_OPINION = 1024
 
 
 class State(IntEnum):
@@ -273,7 +275,7 @@ def deciding(link: Link, locked: bool) -> Phase:
 
 
 class Recovering(Phase):
-    """Not locked. The engine goes on deciding, and the recent input is searched for a better state."""
+    """Not locked. The engine goes on deciding while the input is searched for a better state."""
 
     def __init__(self, link: Link, blind: bool = False) -> None:
         from pucg.receivers.blind import longest_window, shortest_window
@@ -294,7 +296,7 @@ class Recovering(Phase):
         self.due = self.schedule.due
 
     def notice(self, link: Link, flags: int) -> Phase:
-        if flags & LOCK:
+        if flags & LOCK and (link.established or self._is_clean(link)):
             link.established = True
             return Deciding()
         if flags & STIR and link.count >= link.delivered:
@@ -302,14 +304,20 @@ class Recovering(Phase):
         return self
 
     def review(self, link: Link) -> Phase:
-        if (
-            link.may_recover
-            and link.count >= self.on_trial_until
-            and self.schedule.worth_trying(link)
-        ):
+        """A first lock that is not clean may be a poor local minimum, so it gets another search."""
+        locked, count = link.status().locked, link.count
+        due = count >= self.on_trial_until and not (locked and self._is_clean(link))
+        if link.may_recover and due and self.schedule.worth_trying(link):
             self._search(link)
+        if locked and link.count == count and self.schedule.window(count) >= SECOND_OPINION:
+            link.established = True
+            return Deciding()
         self.due = self.schedule.advance(link)
         return self
+
+    @staticmethod
+    def _is_clean(link: Link) -> bool:
+        return link.status().mse < LOCK_ERROR / 5 * link.layout.geometry.cell
 
     def _search(self, link: Link) -> None:
         from pucg.receivers.blind import BlindSearch
@@ -333,15 +341,13 @@ class Recovering(Phase):
             if link.carrier
             else None
         )
-        found = None if stretch.silent else BlindSearch(stretch, now, count, kept, reach).best()
+        found = None if stretch.silent else BlindSearch(stretch, now, count, kept, reach).best(link.established)
         idle = self.state == State.BLIND or status.holding
         geometry = link.layout.geometry
         # An idle engine may as well follow a PSK signal that is too noisy to lock.
-        bound = (
-            (inf if len(geometry.points) <= 8 else LOCK_ERROR)
-            if idle
-            else min(LOCK_ERROR, status.mse / geometry.cell / 3)
-        )
+        bound = inf if len(geometry.points) <= 8 else LOCK_ERROR
+        if not idle:
+            bound = min(LOCK_ERROR, status.mse / geometry.cell / (8 if status.locked else 3))
         if not found or not found.miss < bound:
             return
         if link.established:

@@ -34,6 +34,10 @@ class Reception:
         """About the sample at which the symbol after the goal begins."""
         return floor(self._position + (self.goal - self.made - self._delay) * self._step)
 
+    def last_before(self, skipped: int, count: int) -> np.ndarray:
+        """The `count` outputs before the last `skipped`."""
+        return self._outputs[: self._lead + self.made - skipped][-count:]
+
     def status(self) -> Status:
         return Status(*self.engine.status())
 

@@ -48,10 +48,11 @@ class Seeking(Phase):
                 self.searched += max(1, found // layout.sps)
                 continue
             timed = detector.retime(found)[0] if detector.ambiguous else found
-            first = self.searched + timed.start // layout.sps + layout.delay
+            first = self.searched + detector.first_path(timed) // layout.sps + layout.delay
             if detector.confirms(timed) and first + detector.length > link.count - self.lag:
                 timing = now.after(first - link.count)._replace(taps=None, weight=0)
                 link.start(timing, first)
+                link.news.append("training")
                 return Training(link, Start(first, timing.position), tracks=False)
             self.searched += found.start // layout.sps + detector.paths
         self.searched = max(self.searched, link.count - self.lag)

@@ -34,11 +34,12 @@ class Stretch:
     def __init__(self, layout: Layout, samples: np.ndarray, first: int, core: int) -> None:
         self.layout, self.first = layout, first
         inside = slice(min(max(0, core - first), samples.shape[1] - 1), None)
+        count = samples.shape[1] - inside.start
         with np.errstate(all="ignore"):
             x = samples.astype(np.complex128)
-            x -= (means := x[:, inside].mean(axis=1, keepdims=True))
+            x -= (means := np.add.reduce(x[:, inside], 1, keepdims=True) / count)
             powers = x.real**2 + x.imag**2
-            levels = powers[:, inside].mean(axis=1, keepdims=True)
+            levels = np.add.reduce(powers[:, inside], 1, keepdims=True) / count
             self.damaged = None
             if not (powers <= IMPULSE / 2 * levels).all():
                 x, means, levels = self._without_impulses(samples, inside)

@@ -58,6 +58,12 @@ LAG_COSINE = 0.6
 WHITENED_LAG_COSINE = 0.1
 # Beyond that, the past is shed at up to this many nepers a window for each unit of the cosine.
 SHEDDING = 10.0
+# Input is white if its squared correlations sum to less than this, apart from chance. Then two or
+# more blocks whose errors follow the earlier pulls this closely refute the taps, at these nepers.
+WHITE = 1.15
+REFUTING_COSINE = 0.5
+REFUTING_EVIDENCE = 14.0
+TREND_DECAY = 0.7
 # The log-likelihood, in nepers, that subtracting helps: its bounds, and where it fades out.
 PROOF_CEILING = 256.0
 PROOF_FLOOR = -64.0

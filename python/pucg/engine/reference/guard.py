@@ -1,8 +1,8 @@
 """Holds an adaptive filter's taps through a lull, and says when it must start again.
 
 It judges the mean powers of a window of about 1.5 N outputs against levels that it learns from the
-signal, so no rule depends on the signal's scale. A wary learner copes with lulls and changes by
-itself, and is only restarted.
+signal, so no rule depends on the signal's scale. A wary learner copes with lulls and slow changes
+by itself, and says when its taps are refuted.
 """
 
 from enum import Enum, auto
@@ -72,12 +72,13 @@ class Guard:
         self.sums, self.filled = np.zeros(3), 0
         was_quiet, was_suspect = self.quiet, self.suspect
         self.quiet = level < t.LULL * self.level
-        self.suspect = (
-            error > t.RISEN_ERROR * self.floor + 1e-10 * target and not self.quiet and not wary
-        )
+        risen = error > t.RISEN_ERROR * self.floor + 1e-10 * target
+        self.suspect = risen and (wary or not self.quiet)
         if (self.quiet, self.suspect) != (was_quiet, was_suspect):
             self._clear_evidence()
 
+        if wary and self.suspect and learner.refuted:
+            return self.start_again(Action.RESTART)
         # A lull keeps the taps, unless what is left proves to be a signal that they do not fit.
         if self.quiet:
             if not was_quiet:
@@ -90,7 +91,7 @@ class Guard:
         if self.strikes >= 2:
             return self.start_again(Action.RECOVER)
         # The system has changed: old statistics would only slow the filter down.
-        if self.suspect and was_suspect and self._error_is_predictable(t.PREDICTABLE):
+        if not wary and self.suspect and was_suspect and self._error_is_predictable(t.PREDICTABLE):
             return self.start_again(Action.RESTART)
         if learner.wound_up(level / stride):
             return self.start_again(Action.ANCHOR)

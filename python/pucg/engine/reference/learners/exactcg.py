@@ -11,6 +11,15 @@ from pucg.settings import tuning as t
 
 
 class ExactCGLearner(Learner):
+    R: np.ndarray
+    cg: ConjugateSteps
+    motion: np.ndarray
+    pushed: np.ndarray
+    trend: np.ndarray
+    mass: float
+    evidence: float
+    loudest: float
+
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.memory = Memory(size, t.TUNING_RATE, t.LAG_COSINE)
@@ -22,6 +31,7 @@ class ExactCGLearner(Learner):
     def restart(self, weight: float) -> None:
         super().restart(weight)
         self.memory.restart(weight)
+        self.refuted = False
 
     @property
     def hurried(self) -> bool:  # type: ignore[override]
@@ -52,6 +62,8 @@ class ExactCGLearner(Learner):
         weight = memory.weigh(error, energy(block.targets), count) if memory.wary else block.weight
         pull, amount = self.pull(block), power if memory.wary else count
 
+        if memory.wary and count >= t.GROUP:
+            self._test_trend(U, heads, pull, error)
         lean = 0.0
         if memory.tuned and not block.steady and self.mass > 0:
             lean = cosine(
@@ -61,6 +73,7 @@ class ExactCGLearner(Learner):
             )
         memory.information += weight * power * anchor
         decay = memory.forget(count, weight * power, lean, lean)
+        self.loudest = max(decay * self.loudest, power / count)
         self.mass = decay * self.mass + weight * amount * (1 + anchor)
         self.R = decay * self.R + weight * (U.conj().T @ U)
         # The taps stood still over the block, so g stays the true residual.
@@ -79,7 +92,25 @@ class ExactCGLearner(Learner):
         self.cg = ConjugateSteps(np.zeros_like(w))
         # The recent steps, R times those, and how many blocks like the present one R holds.
         self.motion, self.pushed, self.mass = np.zeros_like(w), np.zeros_like(w), 0.0
-        self.peaks = np.zeros(sources)
+        self.peaks, self.trend = np.zeros(sources), np.zeros_like(w)
+        self.evidence = self.loudest = 0.0
+
+    def _test_trend(self, U: np.ndarray, heads: int, pull: np.ndarray, error: float) -> None:
+        """On white input, earlier pulls predict this block's error only if the taps are wrong."""
+        strongest = max(U.T[:heads], key=energy)
+        power, count = energy(strongest), len(U)
+        spread = energy(U.conj().T @ strongest / power) if power else 0
+        pull = pull / (power * error) ** 0.5 if power * error else 0 * pull
+        fit = cosine(inner(self.trend, pull), energy(self.trend), 1)
+        white = spread < t.WHITE + 1.5 * self.size / count
+        coloured = self.peaks[0] > 0 and energy(self.R[:, 0] / self.peaks[0]) > 2 * t.WHITE - 1
+        # Where the past was coloured, the pulls turn as the taps move, so each must speak alone.
+        if white and coloured and power > t.THIN_DATA * self.loudest * count:
+            fit = max(fit, max(0, energy(pull) - self.size / count) ** 0.5)
+        telling = white and fit > t.REFUTING_COSINE
+        self.evidence = self.evidence + min(count * fit**2 / 2, t.REFUTING_EVIDENCE) if telling else 0.0
+        self.trend = t.TREND_DECAY * self.trend + pull
+        self.refuted = self.evidence > t.REFUTING_EVIDENCE
 
     def _measure_levels(self, sources: np.ndarray, decay: float, anchor: float) -> None:
         """Each source has a level of its own, which scales its loading and its part of each step."""
@@ -95,7 +126,8 @@ class ExactCGLearner(Learner):
         stopping early keeps the taps from fitting noise."""
         memory, rule = self.memory, self.settings.selection
         period, move = rule.period(self.size) if rule else 1, np.zeros_like(self.motion)
-        least = t.SETTLING_STEPS if count >= 4 and memory.age < t.SETTLING * self.size else 1
+        settling = count >= 4 and period == 1 and memory.age < t.SETTLING * self.size
+        least = t.SETTLING_STEPS if settling else 1
         worthwhile = error * (1 if memory.young else t.WORTHWHILE_STEP)
         for done in range(t.MOST_STEPS if count >= period and memory.age > 2 * self.size else 1):
             fall = sum(self._step(move) for _ in range(min(count, period)))
