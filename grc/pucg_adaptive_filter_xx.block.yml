@@ -12,6 +12,11 @@ parameters:
   option_attributes: {suffix: [cc, ff]}
   hide: part
 - {id: num_taps, label: Taps, dtype: int, default: '32'}
+- id: inputs
+  label: Inputs
+  dtype: int
+  default: '1'
+  hide: ${ 'none' if inputs > 1 else 'part' }
 - {id: algorithm, label: Algorithm, dtype: raw, default: None, hide: part}
 - {id: frozen, label: Frozen, dtype: bool, default: 'False', hide: part}
 - {id: guard, label: Guard, dtype: bool, default: 'True', hide: part}
@@ -21,25 +26,26 @@ parameters:
 - {id: show_messages, label: Message Ports, dtype: bool, default: 'False', hide: part}
 
 inputs:
-- {label: x (reference), domain: stream, dtype: '${ type }'}
+- {label: x (reference), domain: stream, dtype: '${ type }', multiplicity: '${ inputs }'}
 - {label: d (desired), domain: stream, dtype: '${ type }'}
 - {id: control, domain: message, optional: true, hide: '${ not show_messages }'}
 
 outputs:
 - {label: y (estimate), domain: stream, dtype: '${ type }', hide: '${ not show_y }'}
 - {label: e (cleaned), domain: stream, dtype: '${ type }', hide: '${ not show_e }'}
-- {label: taps, domain: stream, dtype: '${ type }', vlen: '${ num_taps }', hide: '${ not show_taps }'}
+- {label: taps, domain: stream, dtype: '${ type }', vlen: '${ num_taps * inputs }', hide: '${ not show_taps }'}
 - {id: status, domain: message, optional: true, hide: '${ not show_messages }'}
 
 asserts:
-- ${ 1 <= num_taps <= 4096 }
-- ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps }
+- ${ 1 <= num_taps <= 65536 }
+- ${ 1 <= inputs <= 8 }
+- ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps * inputs }
 - ${ show_y or show_e or show_taps }
 
 templates:
   imports: from gnuradio import pucg
   make: |-
-    pucg.adaptive_filter_${type.suffix}(${num_taps}, ${algorithm}, guard=${guard})
+    pucg.adaptive_filter_${type.suffix}(${num_taps}, ${algorithm}, guard=${guard}, inputs=${inputs})
     self.${id}.set_frozen(${frozen})
     self.${id}.discard_unused(self, [${show_y}, ${show_e}, ${show_taps}])
   callbacks:
@@ -53,8 +59,10 @@ documentation: |-
   Interference cancellation: x is a reference of the interference and d the signal with the interference in it; e is the cleaned signal.
   The filter is causal: delay d if it can come before x.
 
+  Taps: for each input, up to 65536. Long filters run by FFT, with no added latency.
+  Inputs: the number of references, as for stereo echo.
   Algorithm: None for the default, or the ID of a PUCG Algorithm block.
-  Guard: protects the taps from NaN, spikes and lulls, and tags each case with "guard".
+  Guard: subtracts only what has proved itself, protects the taps from NaN, spikes and lulls, and tags each case with "guard".
   Control messages: freeze, resume, reset, taps, algorithm, forgetting, m.
   Algorithm and Frozen may change while the flowgraph runs.
 

@@ -5,7 +5,12 @@ flags: [python]
 
 parameters:
 - {id: num_taps, label: Taps, dtype: int, default: '30'}
-- {id: sps, label: Samples/Symbol, dtype: int, default: '1'}
+- {id: sps, label: Samples/Symbol, dtype: real, default: '1'}
+- id: inputs
+  label: Inputs
+  dtype: int
+  default: '1'
+  hide: ${ 'none' if inputs > 1 else 'part' }
 - {id: constellation, label: Payload Constellation, dtype: raw, default: pucg.psk(4), hide: part}
 - {id: training, label: Training, dtype: raw, default: 'pucg.random_symbols(pucg.psk(4), 100)', hide: part}
 - {id: payload_length, label: Payload Symbols, dtype: int, default: '500'}
@@ -14,7 +19,7 @@ parameters:
 - {id: max_offset, label: Largest Offset, dtype: float, default: '0.02', hide: part}
 
 inputs:
-- {label: in, domain: stream, dtype: complex}
+- {label: in, domain: stream, dtype: complex, multiplicity: '${ inputs }'}
 
 outputs:
 - {id: bursts, domain: message, optional: true}
@@ -22,6 +27,7 @@ outputs:
 asserts:
 - ${ 1 <= num_taps <= 4096 }
 - ${ 1 <= sps <= 64 }
+- ${ 1 <= inputs <= 8 }
 - ${ len(training) >= 24 }
 - ${ 1 <= payload_length <= 2**24 }
 - ${ 0 <= max_offset <= 0.5 }
@@ -31,16 +37,16 @@ templates:
   make: |-
     pucg.burst_receiver_c(
         ${num_taps}, ${constellation}, ${training}, ${payload_length}, ${sps}, ${algorithm},
-        feedback_taps=${feedback_taps}, max_offset=${max_offset})
+        feedback_taps=${feedback_taps}, inputs=${inputs}, max_offset=${max_offset})
   callbacks:
   - set_algorithm(${algorithm})
 
 documentation: |-
   Finds each burst by its training sequence, at any gain and through multipath, and equalizes its payload. There is no threshold to set.
 
-  Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction) and frequency (cycles a symbol).
+  Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction), frequency (cycles a symbol) and clock_ppm, and with rx_time, rx_rate and rx_freq if the source tags them.
 
-  Training: 24 symbols or more; 100 is good. It may be PSK while the payload is QAM.
+  Training: 24 symbols or more; 100 is good. It may be random, repeated, a chirp, or a pattern with a sync word, and it may be PSK while the payload is QAM.
   Feedback Taps: None gives 2 at one sample a symbol, and otherwise 0.
   Largest Offset: the carrier offset searched for, in cycles a symbol. The search costs in proportion.
 

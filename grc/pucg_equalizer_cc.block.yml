@@ -5,14 +5,19 @@ flags: [python]
 
 parameters:
 - {id: num_taps, label: Taps, dtype: int, default: '30'}
-- {id: sps, label: Samples/Symbol, dtype: int, default: '1'}
+- {id: sps, label: Samples/Symbol, dtype: real, default: '1'}
+- id: inputs
+  label: Inputs
+  dtype: int
+  default: '1'
+  hide: ${ 'none' if inputs > 1 else 'part' }
 - {id: constellation, label: Constellation, dtype: raw, default: pucg.psk(4), hide: part}
 - id: blind
   label: Start
   dtype: bool
   default: 'False'
   options: ['False', 'True']
-  option_labels: [Training, Blind (PSK)]
+  option_labels: [Training, Blind]
 - id: training
   label: Training
   dtype: raw
@@ -35,7 +40,8 @@ parameters:
 - {id: show_messages, label: Message Ports, dtype: bool, default: 'False', hide: part}
 - {id: delay, label: Decision Delay, category: Details, dtype: raw, default: None, hide: part}
 - {id: carrier, label: Track Carrier, category: Details, dtype: bool, default: 'True', hide: part}
-- {id: max_offset, label: Largest Offset, category: Details, dtype: float, default: '0.02', hide: part}
+- {id: clock, label: Track Clock, category: Details, dtype: bool, default: 'True', hide: part}
+- {id: max_offset, label: Largest Offset, category: Details, dtype: raw, default: None, hide: part}
 - id: adapt_after_training
   label: Adapt After Training
   category: Details
@@ -46,7 +52,7 @@ parameters:
 - {id: guard, label: Guard, category: Details, dtype: bool, default: 'True', hide: part}
 
 inputs:
-- {label: in, domain: stream, dtype: complex}
+- {label: in, domain: stream, dtype: complex, multiplicity: '${ inputs }'}
 - {id: control, domain: message, optional: true, hide: '${ not show_messages }'}
 
 outputs:
@@ -55,19 +61,19 @@ outputs:
 - label: taps
   domain: stream
   dtype: complex
-  vlen: ${ num_taps + feedback_taps }
+  vlen: ${ num_taps * inputs + feedback_taps }
   hide: ${ not show_taps }
 - {label: state, domain: stream, dtype: short, hide: '${ not show_state }'}
 - {id: status, domain: message, optional: true, hide: '${ not show_messages }'}
 
 asserts:
-- ${ num_taps >= 1 and feedback_taps >= 0 and num_taps + feedback_taps <= 4096 }
+- ${ num_taps >= 1 and feedback_taps >= 0 and num_taps * inputs + feedback_taps <= 4096 }
 - ${ 1 <= sps <= 64 }
 - ${ blind or len(training) > 0 }
-- ${ not (blind and feedback_taps) }
-- ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps + feedback_taps }
+- ${ 1 <= inputs <= 8 }
+- ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps * inputs + feedback_taps }
 - ${ delay is None or delay >= 0 }
-- ${ 0 <= max_offset <= 0.5 }
+- ${ max_offset is None or 0 <= max_offset <= 0.5 }
 
 templates:
   imports: from gnuradio import pucg
@@ -75,7 +81,7 @@ templates:
     pucg.equalizer_cc(
         ${num_taps}, ${constellation}, None if ${blind} else ${training}, ${sps}, ${algorithm},
         "" if ${blind} else ${training_tag}, blind=${blind}, feedback_taps=${feedback_taps},
-        delay=${delay}, carrier=${carrier}, max_offset=${max_offset},
+        delay=${delay}, inputs=${inputs}, carrier=${carrier}, clock=${clock}, max_offset=${max_offset},
         adapt_after_training=${adapt_after_training}, guard=${guard})
     self.${id}.set_frozen(${frozen})
     self.${id}.discard_unused(self, [True, ${show_error}, ${show_taps}, ${show_state}])
@@ -84,19 +90,21 @@ templates:
   - set_frozen(${frozen})
 
 documentation: |-
-  Trains on known symbols, then follows its own decisions and the carrier. One symbol comes out for every Samples/Symbol that go in, Decision Delay symbols late.
+  Trains on known symbols or starts blind, then follows the channel, the carrier and the symbol clock. One symbol comes out for every Samples/Symbol that go in, Decision Delay symbols late.
 
+  Samples/Symbol: any real number. If it is not whole, Taps counts samples at 2 a symbol.
+  Inputs: antennas to combine; each has its own Taps.
   Constellation: an array of points or a Constellation Object.
-  Training: the known symbols, at the constellation's scale.
+  Training: the known symbols.
   Training Tag: the key of a tag on the first sample of each training sequence. If empty, the training starts with the stream.
-  Start: Blind needs no training, but only PSK, and leaves the phase ambiguous.
+  Start: Blind needs no training, but leaves the phase ambiguous.
   Algorithm: None for the default, or the ID of a PUCG Algorithm block.
   Feedback Taps: above 0 makes a decision-feedback equalizer.
   Decision Delay: in symbols; None is the middle of the filter.
-  Largest Offset: the carrier offset searched for in the training, in cycles a symbol.
+  Largest Offset: the carrier offset searched for, in cycles a symbol; None searches as far as it needs.
 
   Taps come newest sample first, then the feedback taps. State is 0 waiting, 1 training, 2 decisions, 3 blind.
-  Input tags follow their symbols. The block adds the tags "payload", "lock" and "guard".
+  Input tags follow their symbols. The block adds the tags "payload", "lock", "ambiguous", "misfit" and "guard".
   Control messages: freeze, resume, reset, retrain, taps, algorithm, forgetting, m.
   Algorithm and Frozen may change while the flowgraph runs.
 

@@ -22,7 +22,7 @@ outputs:
 - {id: bursts, domain: message, optional: true}
 
 asserts:
-- ${ symbol_rate > 0 and abs(samp_rate / symbol_rate / 2 - round(samp_rate / symbol_rate / 2)) < 1e-6 }
+- ${ 0 < symbol_rate <= samp_rate }
 - ${ 0 <= tolerance <= 0.2 * symbol_rate }
 - ${ len(training) >= 24 }
 - ${ 0 < rolloff <= 1 }
@@ -40,7 +40,7 @@ templates:
 documentation: |-
   Everything between a tuner and its bursts: DC removal, frequency correction, a root-raised-cosine matched filter, and a PUCG Burst Receiver at two samples a symbol.
 
-  Sample Rate: an even multiple of the symbol rate.
+  Sample Rate: any rate that holds the signal.
   Offset: how far above the tuner's centre the signal lies. Tuning to one side keeps it clear of the DC spike and of its own I/Q image.
   Tolerance: how wrong that may be; 30 ppm at 433 MHz is 13 kHz. The rest is found in each burst.
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pucg.blocks.control import ControlledBlock, optional_ports
+from pucg.blocks.control import ControlledBlock
 from pucg.filters.filter import AdaptiveFilter
 from pucg.settings.algorithms import Algorithm
 
@@ -19,28 +19,33 @@ class _AdaptiveFilterBlock(ControlledBlock):
         algorithm: Algorithm | str | None = None,
         guard: bool = True,
         backend: str = "auto",
+        *,
+        inputs: int = 1,
     ) -> None:
         item = self.ITEM
-        core = AdaptiveFilter(num_taps, algorithm, item, guard, backend)
-        outputs = [item, item, (item, (core.num_taps,))]
-        super().__init__(type(self).__name__, core, [item, item], outputs, 1)
+        core = AdaptiveFilter(num_taps, algorithm, item, guard, backend, inputs=inputs)
+        outputs = [item, item, (item, (core.num_taps * core.inputs,))]
+        super().__init__(type(self).__name__, core, [item] * (core.inputs + 1), outputs, 1)
 
-    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        x, d = inputs
-        events = self.core.process_into(x, d, *optional_ports(outputs, 3))
-        for port in range(2):
-            for tag in self.get_tags_in_window(port, 0, len(x)):
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
+        count = min(len(inputs[0]), len(outputs[0]))
+        *x, d = inputs if count == len(inputs[0]) else [row[:count] for row in inputs]
+        events = self.core.run(x, d, *outputs)
+        for port in 0, len(x):
+            for tag in self.get_tags_in_window(port, 0, count):
                 self.tag_outputs(len(outputs), tag.offset, tag.key, tag.value, tag.srcid)
-        self.report(events, len(outputs))
+        if events:
+            self.report(events, len(outputs))
+        return count, count
 
 
 class adaptive_filter_cc(_AdaptiveFilterBlock):
-    """Inputs: x, d. Outputs: y, then optionally e = d - y and the taps."""
+    """Inputs: each x, then d. Outputs: y, then optionally e = d - y and the taps."""
 
     ITEM = np.complex64
 
 
 class adaptive_filter_ff(_AdaptiveFilterBlock):
-    """Inputs: x, d. Outputs: y, then optionally e = d - y and the taps."""
+    """Inputs: each x, then d. Outputs: y, then optionally e = d - y and the taps."""
 
     ITEM = np.float32

@@ -1,6 +1,6 @@
 """Live control and event reporting for the blocks that wrap an adaptive filter."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pmt
@@ -12,29 +12,29 @@ from pucg.filters.adaptive import INTERVENTIONS, Adaptive, Event
 from pucg.settings.algorithms import Algorithm
 
 
-def _commands(message: Any) -> list[tuple[Any, Any]]:
+def _commands(message: Any) -> dict[Any, Any]:
     """A message is a name, a (name . value) pair, or a dictionary of such pairs."""
     if pmt.is_symbol(message):
-        return [(pmt.to_python(message), True)]
+        return {pmt.to_python(message): True}
     if pmt.is_pair(message) and pmt.is_symbol(pmt.car(message)):
-        return [(pmt.to_python(pmt.car(message)), pmt.to_python(pmt.cdr(message)))]
+        return {pmt.to_python(pmt.car(message)): pmt.to_python(pmt.cdr(message))}
     commands = pmt.to_python(message)
     if not isinstance(commands, dict):
         raise TypeError("expected a name, a (name . value) pair or a dictionary")
-    return list(commands.items())
+    return commands
+
+
+def _true_or_false(frozen: Any) -> bool:
+    if np.ndim(frozen) or frozen not in (True, False):
+        raise TypeError(f"freeze must be true or false, not {frozen!r}")
+    return bool(frozen)
 
 
 class ControlledBlock(Block):
     """Each setter, and each message to the `control` port, is safe while the flowgraph runs."""
 
-    ACTIONS: ClassVar[tuple[str, ...]] = ("resume", "reset")
-    SETTERS: ClassVar[dict[str, str]] = {
-        "freeze": "set_frozen",
-        "taps": "set_taps",
-        "algorithm": "set_algorithm",
-        "forgetting": "set_forgetting",
-        "m": "set_m",
-    }
+    ACTIONS: tuple[str, ...] = ("resume", "reset")
+    SETTINGS = ("freeze", "taps", "algorithm", "forgetting", "m")
 
     def __init__(self, name: str, core: Adaptive, *ports: Any) -> None:
         super().__init__(name, *ports)
@@ -59,9 +59,7 @@ class ControlledBlock(Block):
         self.core.set_m(m)
 
     def set_frozen(self, frozen: bool) -> None:
-        if frozen not in (True, False):
-            raise TypeError(f"freeze must be true or false, not {frozen!r}")
-        (self.freeze if frozen else self.resume)()
+        (self.freeze if _true_or_false(frozen) else self.resume)()
 
     def freeze(self) -> None:
         self.core.freeze()
@@ -86,18 +84,30 @@ class ControlledBlock(Block):
 
     def handle_control(self, message: Any) -> None:
         try:
-            commands = _commands(message)
-            known = [*self.ACTIONS, *self.SETTERS]
-            if unknown := [name for name, _ in commands if name not in known]:
-                raise ValueError(f"unknown command {unknown[0]!r}; try {', '.join(known)}")
-            # A new algorithm goes first, so that the same message can adjust it.
-            for name, value in sorted(commands, key=lambda command: known.index(command[0])):
-                if name in self.ACTIONS:
-                    getattr(self, name)()
-                else:
-                    getattr(self, self.SETTERS[name])(value)
+            with self.core.paused():
+                self._obey(_commands(message))
         except Exception as error:  # a mistyped command must not take a running radio down
             self.warn(f"control message refused: {error}")
+
+    def _obey(self, commands: dict[Any, Any]) -> None:
+        """Everything is checked before anything changes."""
+        core, known = self.core, [*self.ACTIONS, *self.SETTINGS]
+        if unknown := [name for name in commands if name not in known]:
+            raise ValueError(f"unknown command {unknown[0]!r}; try {', '.join(known)}")
+        frozen = _true_or_false(commands.get("freeze", core.frozen and "resume" not in commands))
+        taps = core.checked_taps(commands["taps"]) if "taps" in commands else None
+        algorithm = core.checked_algorithm(commands.get("algorithm", core.algorithm))
+        if "forgetting" in commands:
+            algorithm = algorithm.with_forgetting(commands["forgetting"])
+        if "m" in commands:
+            algorithm = algorithm.with_m(commands["m"])
+        core.algorithm = algorithm  # the last step that can be refused
+        for name in self.ACTIONS:
+            if name in commands:
+                getattr(self, name)()
+        self.set_frozen(frozen)
+        if taps is not None:
+            core.taps = taps
 
     def warn(self, text: str) -> None:
         log.warning("%s: %s", self.name(), text)
@@ -111,6 +121,8 @@ class ControlledBlock(Block):
 
     def report(self, events: list[Event], ports: int) -> None:
         for position, name in events:
+            if name == "training":
+                continue
             key, value = name, pmt.PMT_T
             if name in INTERVENTIONS:
                 key, value = "guard", pmt.intern(name)
@@ -118,8 +130,3 @@ class ControlledBlock(Block):
                 key, value = "lock", pmt.from_bool(name == "lock")
             self.tag_outputs(ports, self.nitems_written(0) + position, pmt.intern(key), value)
             self.publish("status", pmt.cons(pmt.intern(key), value))
-
-
-def optional_ports(outputs: list[np.ndarray], count: int) -> list[Any]:
-    """The connected outputs, then None for each of the others."""
-    return [*outputs, *[None] * (count - len(outputs))]

@@ -1,5 +1,6 @@
 """The equalizer block."""
 
+from math import ceil
 from time import monotonic
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 import pmt
 from numpy.typing import ArrayLike
 
-from pucg.blocks.control import ControlledBlock, optional_ports
-from pucg.receivers.equalizer import Equalizer, State
+from pucg.blocks.control import ControlledBlock
+from pucg.blocks.radio_tags import RadioTags
+from pucg.receivers.equalizer import Equalizer, Events
+from pucg.receivers.phases import State
 from pucg.settings.algorithms import Algorithm
 from pucg.settings.constellations import power
 
@@ -22,7 +25,6 @@ class equalizer_cc(ControlledBlock):
     starts with the stream. Further keywords are those of pucg.Equalizer.
     """
 
-    ACTIONS = (*ControlledBlock.ACTIONS, "retrain")
     core: Equalizer
 
     def __init__(
@@ -30,7 +32,7 @@ class equalizer_cc(ControlledBlock):
         num_taps: int,
         constellation: Any,
         training: ArrayLike | None = None,
-        sps: int = 1,
+        sps: float = 1,
         algorithm: Algorithm | str | None = None,
         training_tag: str = "",
         **options: Any,
@@ -47,7 +49,10 @@ class equalizer_cc(ControlledBlock):
             **options,
         )
         outputs = [item, item, (item, (len(core.taps),)), np.int16]
-        super().__init__("equalizer_cc", core, [item], outputs, 1, core.sps)
+        super().__init__("equalizer_cc", core, [item] * core.inputs, outputs, 1, core.sps)
+        if len(core.training):
+            self.ACTIONS = (*self.ACTIONS, "retrain")
+        self._radio = RadioTags()
         self._training_key = pmt.intern(training_tag) if training_tag else None
         self._tag_is_missing = bool(training_tag)
         self._started_at = monotonic()
@@ -65,6 +70,9 @@ class equalizer_cc(ControlledBlock):
     def frequency(self) -> float:
         return self.core.frequency
 
+    def clock_ppm(self) -> float:
+        return self.core.clock_ppm
+
     def evm(self) -> float:
         """Recent rms error as a fraction of the constellation's rms."""
         return (self.core.mse / power(self.core.constellation)) ** 0.5
@@ -73,21 +81,41 @@ class equalizer_cc(ControlledBlock):
         self._started_at = monotonic()
         return super().start()
 
-    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
-        x, core = inputs[0], self.core
-        read, written = self.nitems_read(0), self.nitems_written(0)
-        for tag in self.get_tags_in_window(0, 0, len(x)):
-            if self._training_key is not None and pmt.eq(tag.key, self._training_key):
-                core.retrain(tag.offset - read)
-                self._tag_is_missing = False
-            symbol = written + (tag.offset - read) // core.sps + core.delay
-            self.tag_outputs(len(outputs), symbol, tag.key, tag.value, tag.srcid)
-        events = core.process_into(x, *optional_ports(outputs, 4))
-        self.report([event for event in events if event.name != "training"], len(outputs))
-        if written > PATIENCE_SYMBOLS or monotonic() - self._started_at > PATIENCE_SECONDS:
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
+        core, room = self.core, len(outputs[0])
+        # While symbols wait for room, no more samples are taken.
+        count = min(len(inputs[0]), ceil(room * core.sps)) if self._needed[0] else 0
+        if count < len(inputs[0]):
+            inputs = [row[:count] for row in inputs]
+        tags = self.get_tags_in_window(0, 0, count)
+        events = self._run_tagged(inputs, outputs, tags) if tags else core.run(inputs, *outputs)
+        if events:
+            self.report(events, len(outputs))
+        if (events.filled < room) != self._needed[0]:
+            self._needed = [int(events.filled < room)] * len(inputs)
+        if self._tag_is_missing and (
+            self.nitems_written(0) > PATIENCE_SYMBOLS or monotonic() - self._started_at > PATIENCE_SECONDS
+        ):
             self._report_missing_tag()
+        return count, events.filled
 
-    def finish(self) -> None:
+    def _run_tagged(self, inputs: list[np.ndarray], outputs: list[np.ndarray], tags: list[Any]) -> Events:
+        core, read, written = self.core, self.nitems_read(0), self.nitems_written(0)
+        with core.paused():
+            taken, given = core.counts
+            for tag in tags:
+                if self._training_key is not None and pmt.eq(tag.key, self._training_key):
+                    core.retrain(tag.offset - read)
+                    self._tag_is_missing = False
+            events = core.run(inputs, *outputs)
+            places = [core.locate(taken + tag.offset - read) for tag in tags]
+        self._radio.note(tags)
+        for tag, (output, later) in zip(tags, places, strict=True):
+            value = self._radio.resampled(tag, core.sps, later)
+            self.tag_outputs(len(outputs), written + max(0, output - given), tag.key, value, tag.srcid)
+        return events
+
+    def finish(self, ended: bool) -> None:
         self._report_missing_tag()
 
     def _report_missing_tag(self) -> None:

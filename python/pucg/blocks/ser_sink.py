@@ -22,11 +22,9 @@ class ser_sink_c(Block):
 
     def __init__(self, constellation: Any, skip: int = 0, max_delay: int = 4096) -> None:
         core = SerMeter(constellation, skip, max_delay)
-        super().__init__("ser_sink_c", [np.complex64, np.complex64])
+        super().__init__("ser_sink_c", [np.complex64, np.complex64], results=("stats", "ser"))
         self.core = core
         self._published_at = -np.inf
-        for port in "stats", "ser":
-            self.message_port_register_out(pmt.intern(port))
 
     def report(self) -> SerReport:
         return self.core.report()
@@ -60,12 +58,13 @@ class ser_sink_c(Block):
         """Clear the counts and align anew. GRC passes the value whose change asked for it."""
         self.core.reset()
 
-    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
         self.core.update(*inputs)
         if monotonic() - self._published_at >= SECONDS_BETWEEN_MESSAGES:
             self._publish()
+        return len(inputs[0]), 0
 
-    def finish(self) -> None:
+    def finish(self, ended: bool) -> None:
         self.core.finish()
         self._publish()
 

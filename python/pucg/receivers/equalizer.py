@@ -86,6 +86,9 @@ class Equalizer(Adaptive):
     """
 
     _engine: EqualizerEngine
+    _phase: phases.Phase
+    _locked: bool
+    _started_again: bool
 
     def __init__(
         self,
@@ -168,10 +171,16 @@ class Equalizer(Adaptive):
         with self._lock:
             self._marks.add(self._link, self._link.tape.end + offset)
 
-    def output_for(self, sample: int) -> int:
-        """The output, counted from the first, that estimates the symbol at this recent sample."""
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Samples taken and outputs given since the start."""
+        return self._link.tape.end, self._link.delivered
+
+    def locate(self, sample: int) -> tuple[int, float]:
+        """For a sample of the last call: the output that estimates its symbol, and by how many
+        samples that symbol lies after it. Both count from the start of the stream."""
         with self._lock:
-            return self._marks.output_for(self._link, sample)
+            return self._marks.locate(self._link, sample)
 
     def process(self, x: ArrayLike) -> np.ndarray:
         """Return one soft symbol for every `sps` samples, as the symbol clock counts them."""
@@ -289,13 +298,13 @@ class Equalizer(Adaptive):
                 target, most = Target.NONE, link.aimed_from - count
             if behind > 0:
                 most = min(most, behind)
-                arrays: tuple = (np.empty(most, self.dtype), None, None, 0)
+                into, errors, rows, first = np.empty(most, self.dtype), None, None, 0
             else:
                 most, until = (
                     min(most, len(symbols) - at, marks.next_output - count),
                     marks.next_sample,
                 )
-                arrays = (symbols, error, taps, at)
+                into, errors, rows, first = symbols, error, taps, at
             adapt = link.may_learn and (
                 self._adapt_after_training or phase.state != State.DECISIONS
             )
@@ -303,7 +312,7 @@ class Equalizer(Adaptive):
             made, flags, link.position, link.step = self._engine.equalize(
                 tape.samples, tape.first, tape.end, until,
                 self.training if target == Target.KNOWN else None, count - phase.first,
-                target, adapt, tracks and self._carrier, tracks, *arrays, most,
+                target, adapt, tracks and self._carrier, tracks, into, errors, rows, first, most,
             )  # fmt: skip
             if not made:
                 return

@@ -46,14 +46,15 @@ class Marks:
     def forget(self, link: Link) -> None:
         del self._passed[:-1]
 
-    def output_for(self, link: Link, sample: int) -> int:
+    def locate(self, link: Link, sample: int) -> tuple[int, float]:
         points = self._passed or [(link.position, link.count)]
         index = bisect_right(points, (sample, NEVER))
         position, count = points[max(0, index - 1)]
         step = link.step
         if 0 < index < len(points) and points[index][1] - count > 64:
             step = (points[index][0] - position) / (points[index][1] - count)
-        return count + self._whole(link, (sample - position) / step) + link.layout.delay
+        whole = self._whole(link, (sample - position) / step)
+        return count + whole + link.layout.delay, position + whole * step - sample
 
     def _resolve(self, link: Link, sample: int) -> None:
         symbols = (sample - link.position) / link.step

@@ -1,0 +1,65 @@
+"""The tags in which a radio says when, how fast and where it listened."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import pmt
+
+TIME, RATE, FREQUENCY = KEYS = "rx_time", "rx_rate", "rx_freq"
+# Of each kind. A burst is reported long before so many have followed it.
+KEPT = 1024
+
+
+def _is_time(value: Any) -> bool:
+    return pmt.is_tuple(value) and pmt.length(value) == 2
+
+
+def _later(time: Any, seconds: float) -> Any:
+    whole, fraction = divmod(pmt.to_double(pmt.tuple_ref(time, 1)) + seconds, 1)
+    whole = max(0, int(whole) + pmt.to_uint64(pmt.tuple_ref(time, 0)))
+    return pmt.make_tuple(pmt.from_uint64(whole), pmt.from_double(fraction))
+
+
+class RadioTags:
+    """`rate` is the sample rate to assume until a tag gives one."""
+
+    def __init__(self, rate: float | None = None) -> None:
+        self._rate = rate
+        self._seen: dict[str, deque[tuple[int, Any]]] = {key: deque(maxlen=KEPT) for key in KEYS}
+
+    def note(self, tags: Iterable[Any]) -> None:
+        for tag in tags:
+            key = str(tag.key)
+            if key == TIME and _is_time(tag.value):
+                self._seen[key].append((tag.offset, tag.value))
+            elif key in (RATE, FREQUENCY) and (pmt.is_real(tag.value) or pmt.is_integer(tag.value)):
+                self._seen[key].append((tag.offset, pmt.to_double(tag.value)))
+
+    def _latest(self, key: str, sample: int, default: Any = None) -> tuple[int, Any]:
+        seen = self._seen[key]
+        if not seen:
+            return 0, default
+        return seen[max(0, bisect_right(seen, sample, key=lambda each: each[0]) - 1)]
+
+    def resampled(self, tag: Any, sps: float, later: float) -> Any:
+        """A tag's value for the symbol that lies so many samples after it."""
+        key, (_, rate) = str(tag.key), self._latest(RATE, tag.offset, self._rate)
+        if key == RATE and rate:
+            return pmt.from_double(rate / sps)
+        if key == TIME and rate and _is_time(tag.value):
+            return _later(tag.value, later / rate)
+        return tag.value
+
+    def metadata(self, sample: int, sps: float, mixed: float) -> dict[str, Any]:
+        """For symbols that start at this sample, after `mixed` Hz came off."""
+        (at, time), (_, rate) = self._latest(TIME, sample), self._latest(RATE, sample, self._rate)
+        (_, frequency), found = self._latest(FREQUENCY, sample), {}
+        if rate:
+            found[RATE] = rate / sps
+        if rate and time is not None:
+            found[TIME] = _later(time, (sample - at) / rate)
+        if frequency is not None:
+            found[FREQUENCY] = frequency + mixed
+        return found

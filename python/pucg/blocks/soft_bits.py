@@ -1,0 +1,30 @@
+"""The soft bits block."""
+
+from typing import Any
+
+import numpy as np
+import pmt
+
+from pucg.blocks.base import Block
+from pucg.settings.bits import MEASURED, BitMapping
+
+
+class soft_bits_cf(Block):
+    """Symbols in; out, ln P(1)/P(0) for each of their bits, as the FEC decoders take it."""
+
+    def __init__(self, constellation: Any) -> None:
+        core = BitMapping(constellation)
+        super().__init__("soft_bits_cf", [np.complex64], [np.float32], 1, 1 / core.bits_per_symbol)
+        self.core, self._recent = core, np.zeros(0, np.complex64)
+
+    def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
+        bits, written = self.core.bits_per_symbol, self.nitems_written(0)
+        symbols, read = inputs[0][: len(outputs[0]) // bits], self.nitems_read(0)
+        self._recent = np.concatenate([self._recent[-MEASURED:], symbols[np.isfinite(symbols)]])
+        soft = self.core.soft_bits(symbols, self.core.noise_power(self._recent))
+        outputs[0][: len(soft)] = soft
+        for tag in self.get_tags_in_window(0, 0, len(symbols)):
+            rate = str(tag.key) == "rx_rate" and pmt.is_real(tag.value)
+            value = pmt.from_double(pmt.to_double(tag.value) * bits) if rate else tag.value
+            self.add_item_tag(0, written + (tag.offset - read) * bits, tag.key, value, tag.srcid)
+        return len(symbols), len(soft)
