@@ -6,14 +6,15 @@ This package needs no GNU Radio. `from gnuradio import pucg` gives the same name
 from pucg import signals, theory
 from pucg.engine.backend import instruction_sets, kernel
 from pucg.filters.filter import AdaptiveFilter
+from pucg.filters.fit import FilterFit, fit_filter
 from pucg.measure.ser import SerMeter
 from pucg.receivers.burst import Burst, BurstReceiver
+from pucg.receivers.equalizer import Equalizer
 from pucg.receivers.front_end import FrontEnd
 from pucg.receivers.packets import Packet, PacketReceiver, PacketTransmitter
-from pucg.settings.bits import BitMapping
-from pucg.receivers.equalizer import Equalizer
 from pucg.receivers.phases import State
 from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
+from pucg.settings.bits import BitMapping
 from pucg.settings.constellations import psk, qam, random_symbols
 from pucg.settings.selection import MMax, Periodic, Selection, Sequential, Stochastic
 from pucg.version import __version__
@@ -25,10 +26,17 @@ __all__ = [
     "RLS",
     "AdaptiveFilter",
     "Algorithm",
-    "BitMapping", "Burst", "BurstReceiver", "FrontEnd", "Packet", "PacketReceiver", "PacketTransmitter",
+    "BitMapping",
+    "Burst",
+    "BurstReceiver",
     "Equalizer",
     "ExactCG",
+    "FilterFit",
+    "FrontEnd",
     "MMax",
+    "Packet",
+    "PacketReceiver",
+    "PacketTransmitter",
     "Periodic",
     "Selection",
     "Sequential",
@@ -36,6 +44,7 @@ __all__ = [
     "State",
     "Stochastic",
     "__version__",
+    "fit_filter",
     "instruction_sets",
     "kernel",
     "make_algorithm",

@@ -70,7 +70,7 @@ def upsample(symbols: np.ndarray, sps: int) -> np.ndarray:
 
 
 def fading(rng: np.random.Generator, doppler: float, times: np.ndarray) -> np.ndarray:
-    """A Rayleigh gain of unit power with Jakes's spectrum. `doppler` is in cycles a unit of time."""
+    """A Rayleigh gain of unit power with Jakes's spectrum. `doppler` is cycles a unit of time."""
     angles, phases = 2 * np.pi * rng.uniform(size=(2, 32))
     # Summed on a grid of 64 points a cycle, which is as good as at every sample and far quicker.
     grid = np.arange(times.min(), times.max() + 1 / (32 * doppler), 1 / (64 * doppler))
@@ -126,7 +126,9 @@ def transmit(
             paths = (
                 tap * fir(np.eye(len(channel))[lag], symbols) for lag, tap in enumerate(channel)
             )
-            arriving = sum(path * fading(rng, doppler, np.arange(len(symbols))) for path in paths)
+            arriving = np.sum(
+                [path * fading(rng, doppler, np.arange(len(symbols))) for path in paths], axis=0
+            )
         times = np.arange(0, len(symbols), (1 + 1e-6 * ppm) / sps)
         clean = arriving if sps == 1 else _shaped(arriving, times) / np.sqrt(sps)
     variance = power(symbols) * np.vdot(response, response).real / 10 ** (snr_db / 10)

@@ -104,7 +104,8 @@ private:
         mass_ = evidence_ = loudest_ = 0;
     }
 
-    // On white input, the pulls of earlier blocks predict this one's error only if the taps are wrong.
+    // On white input, the pulls of earlier blocks predict this one's error only if the taps are
+    // wrong.
     void test_trend(int count, double error) {
         const View<Sample> pull = steps_.direction;
         const auto [power, spread] = covariance_.colour();
@@ -115,7 +116,8 @@ private:
         const bool white = spread < WHITE + 1.5 * size_ / count;
         // Where the past was coloured, the pulls turn as the taps move, so each must speak alone.
         if (white && power > THIN_DATA * loudest_ * count && coloured())
-            fit = std::max(fit, std::sqrt(std::max(0.0, move_.energy(size_) - 1.0 * size_ / count)));
+            fit =
+                std::max(fit, std::sqrt(std::max(0.0, move_.energy(size_) - 1.0 * size_ / count)));
         const bool telling = white && fit > REFUTING_COSINE;
         evidence_ = telling ? evidence_ + std::min(count * square(fit) / 2, REFUTING_EVIDENCE) : 0;
         trend_.assign(trend_, Real(TREND_DECAY), size_);

@@ -16,13 +16,13 @@ log = logging.getLogger("pucg")
 
 # A call of a Python block costs as much as equalizing thousands of symbols, so each carries many.
 ITEMS_A_CALL = 32768
-# Seconds that a subscriber is given to read the last messages, before it hears that they have ended.
+# Seconds that a subscriber has to read the last messages, before it hears that they have ended.
 LAST_WORD = 0.02
 
 _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_memory_at = (ctypes.c_char * (2**31 - 1)).from_address
+_memory_at: Any = (ctypes.c_char * (2**31 - 1)).from_address
 
 
 def keep_alive(block: Any) -> None:
@@ -58,9 +58,17 @@ class Block(gr.basic_block):
         self.error: Exception | None = None
         self._granule = max(1, round(1 / decimation))
         self._decimation, self._needed = decimation, [1] * len(inputs)
-        self._input_types, self._output_types = (list(map(np.dtype, each)) for each in (inputs, outputs))
+        self._input_types, self._output_types = (
+            list(map(np.dtype, each)) for each in (inputs, outputs)
+        )
         # Bound once, since the gateway forwards each use slowly.
-        for method in "consume_each", "nitems_read", "nitems_written", "get_tags_in_window", "add_item_tag":
+        for method in (
+            "consume_each",
+            "nitems_read",
+            "nitems_written",
+            "get_tags_in_window",
+            "add_item_tag",
+        ):
             setattr(self, method, getattr(self.gateway, method))
         self._results = {port: pmt.intern(port) for port in results}
         self._subscribers: dict[str, list[Any]] = {}
@@ -80,7 +88,7 @@ class Block(gr.basic_block):
 
     def start(self) -> bool:
         self.set_relative_rate(1 / self._decimation)
-        # The scheduler tells subscribers to exit before it calls stop(), so they are hidden from it.
+        # The scheduler tells subscribers to exit before it calls stop(), so we hide them.
         for name, port in self._results.items():
             found = self.message_subscribers(port)
             self._subscribers[name] = [pmt.nth(k, found) for k in range(pmt.length(found))]
@@ -111,13 +119,21 @@ class Block(gr.basic_block):
         """Take whatever there is. Asking for more makes the scheduler try ever smaller calls."""
         return self._needed
 
-    def handle_general_work(self, room: int, counts: list[int], inputs: list[Any], outputs: list[Any]) -> int:
+    def handle_general_work(
+        self, room: int, counts: list[int], inputs: list[Any], outputs: list[Any]
+    ) -> int:
         """In place of the gateway's, which defines a class for each array of each call."""
         try:
             count = min(counts) if counts else 0
             taken, made = self.process(
-                [np.frombuffer(_memory_at(_address_in(at, None)), item, count) for at, item in zip(inputs, self._input_types, strict=True)],
-                [np.frombuffer(_memory_at(_address_in(at, None)), item, room) for at, item in zip(outputs, self._output_types, strict=False)],
+                [
+                    np.frombuffer(_memory_at(_address_in(at, None)), item, count)
+                    for at, item in zip(inputs, self._input_types, strict=True)
+                ],
+                [
+                    np.frombuffer(_memory_at(_address_in(at, None)), item, room)
+                    for at, item in zip(outputs, self._output_types, strict=False)
+                ],
             )
         except Exception as error:  # one that reached the scheduler would hang the flowgraph
             self._fail(error)

@@ -37,5 +37,7 @@ class burst_receiver_c(BurstBlock):
         algorithm: Algorithm | str | None = None,
         **options: Any,
     ) -> None:
-        core = BurstReceiver(num_taps, constellation, training, payload_length, sps, algorithm, **options)
+        core = BurstReceiver(
+            num_taps, constellation, training, payload_length, sps, algorithm, **options
+        )
         super().__init__("burst_receiver_c", "bursts", core, core.sps)

@@ -56,8 +56,12 @@ class BurstyBlock(Block):
 
     def _send(self, results: list[Any]) -> None:
         for result in results:
-            step, mixed = (self._front_end.step, self._front_end.centre) if self._front_end else (1, 0)
+            step, mixed = (
+                (self._front_end.step, self._front_end.centre) if self._front_end else (1, 0)
+            )
             sample = (self._first or 0) + round(result.start * step)
             metadata, data = self.contents(result, sample)
             self._count, self._last = self._count + 1, result
-            self.publish(self._port, pdu(metadata | self._radio.metadata(sample, self._sps, mixed), data))
+            self.publish(
+                self._port, pdu(metadata | self._radio.metadata(sample, self._sps, mixed), data)
+            )

@@ -94,12 +94,15 @@ class equalizer_cc(ControlledBlock):
         if (events.filled < room) != self._needed[0]:
             self._needed = [int(events.filled < room)] * len(inputs)
         if self._tag_is_missing and (
-            self.nitems_written(0) > PATIENCE_SYMBOLS or monotonic() - self._started_at > PATIENCE_SECONDS
+            self.nitems_written(0) > PATIENCE_SYMBOLS
+            or monotonic() - self._started_at > PATIENCE_SECONDS
         ):
             self._report_missing_tag()
         return count, events.filled
 
-    def _run_tagged(self, inputs: list[np.ndarray], outputs: list[np.ndarray], tags: list[Any]) -> Events:
+    def _run_tagged(
+        self, inputs: list[np.ndarray], outputs: list[np.ndarray], tags: list[Any]
+    ) -> Events:
         core, read, written = self.core, self.nitems_read(0), self.nitems_written(0)
         with core.paused():
             taken, given = core.counts
@@ -112,7 +115,9 @@ class equalizer_cc(ControlledBlock):
         self._radio.note(tags)
         for tag, (output, later) in zip(tags, places, strict=True):
             value = self._radio.resampled(tag, core.sps, later)
-            self.tag_outputs(len(outputs), written + max(0, output - given), tag.key, value, tag.srcid)
+            self.tag_outputs(
+                len(outputs), written + max(0, output - given), tag.key, value, tag.srcid
+            )
         return events
 
     def finish(self, ended: bool) -> None:

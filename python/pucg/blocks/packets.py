@@ -24,8 +24,13 @@ class packet_tx_c(Block):
     The tags are `tx_sob`, `tx_eob` and `packet_len`, and `tx_time` if the PDU has it.
     """
 
-    def __init__(self, constellation: str = "qpsk", sps: float = 2, gap: int = 0, **options: Any) -> None:
-        core, gap = PacketTransmitter(constellation, sps, **options), whole_number("gap", gap, 0, 2**24)
+    def __init__(
+        self, constellation: str = "qpsk", sps: float = 2, gap: int = 0, **options: Any
+    ) -> None:
+        core, gap = (
+            PacketTransmitter(constellation, sps, **options),
+            whole_number("gap", gap, 0, 2**24),
+        )
         super().__init__("packet_tx_c", [], [np.complex64], 1)
         self.core, self._gap = core, np.zeros(gap, np.complex64)
         self._waiting: deque[tuple[bytes, Any]] = deque()
@@ -48,7 +53,9 @@ class packet_tx_c(Block):
             return self._refuse(f"a packet holds at most {MAX_BYTES} bytes, not {length}")
         if self._queued > LONGEST_QUEUE:
             return self._refuse("packets come faster than they can be sent, and the queue is full")
-        time = pmt.dict_ref(metadata, TX_TIME, pmt.PMT_NIL) if pmt.is_dict(metadata) else pmt.PMT_NIL
+        time = (
+            pmt.dict_ref(metadata, TX_TIME, pmt.PMT_NIL) if pmt.is_dict(metadata) else pmt.PMT_NIL
+        )
         self._waiting.append((bytes(pmt.u8vector_elements(pmt.cdr(message))), time))
         self._queued += length + UPKEEP
 
@@ -86,7 +93,9 @@ class packet_rx_c(BurstyBlock):
 
     core: PacketReceiver
 
-    def __init__(self, sps: float = 2, samp_rate: float | None = None, offset: float = 0.0, **options: Any) -> None:
+    def __init__(
+        self, sps: float = 2, samp_rate: float | None = None, offset: float = 0.0, **options: Any
+    ) -> None:
         core, front_end = PacketReceiver(sps, **options), None
         if offset:
             if not samp_rate or core.inputs > 1:

@@ -39,8 +39,12 @@ class receive_chain_c(BurstBlock):
         max_offset = 0.08 if tolerance is None else tolerance / symbol_rate
         if not 0 <= max_offset <= LARGEST_OFFSET:
             raise ValueError(f"tolerance must be between 0 and {LARGEST_OFFSET * symbol_rate:g} Hz")
-        core = BurstReceiver(num_taps, constellation, training, payload_length, SPS, algorithm, max_offset=max_offset)
-        super().__init__("receive_chain_c", "bursts", core, samp_rate / symbol_rate, front_end, samp_rate)
+        core = BurstReceiver(
+            num_taps, constellation, training, payload_length, SPS, algorithm, max_offset=max_offset
+        )
+        super().__init__(
+            "receive_chain_c", "bursts", core, samp_rate / symbol_rate, front_end, samp_rate
+        )
 
     def set_offset(self, offset: float) -> None:
         self._front_end.centre = offset

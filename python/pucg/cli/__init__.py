@@ -10,12 +10,14 @@ from pucg.version import __version__
 
 COMMANDS = {
     "demo": "run the paper's equalizer in a flowgraph",
-    "equalize": "equalize a recording",
+    "equalize": "get the symbols from a recording",
+    "send": "turn a file into a recording of packets",
+    "receive": "get the bytes back from a recording of packets",
     "identify": "find the filter that turns one recording into another",
-    "sweep": "learning curves or SER against SNR for your own channel",
+    "sweep": "learning curves, or SER against SNR, fading or clock error",
     "reproduce": "reproduce the paper's figures and table",
-    "bench": "time these blocks against GNU Radio's equalizers",
-    "soak": "run a filter through every hazard for a long time",
+    "bench": "time each feature against its best peer",
+    "soak": "put a filter and an equalizer through mishaps for a long time",
     "grc": "open GNU Radio Companion with these blocks",
     "examples": "copy the example flowgraphs and labs to a folder",
     "doctor": "check the installation",
@@ -28,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     # Ending by an exception lets staged files be removed.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    endings = [
+        each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+    ]
+    previous = {each: signal.signal(each, signal.default_int_handler) for each in endings}
     try:
         for name, summary in COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)
@@ -49,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, RuntimeError) as error:
         message = str(error)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
     print(f"pucg: {message}", file=sys.stderr)
     return 1

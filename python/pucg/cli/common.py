@@ -2,12 +2,20 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from tqdm import tqdm
+
 from pucg.files.outputs import Outputs
-from pucg.files.sources import FORMATS
+from pucg.files.sources import FORMATS, open_source
 from pucg.measure.plots import PICTURE_SUFFIXES
+from pucg.receivers.capture import Capture
+from pucg.receivers.front_end import MOST_SPS
+from pucg.settings import checks
 
 ALGORITHM_HELP = "such as exactcg, rls, cg:mmax=15 or cg:sequential=8:forgetting=0.99"
 
@@ -25,16 +33,76 @@ def add_simulation_options(parser: ArgumentParser, folder: str) -> None:
     add_force(parser)
 
 
-def add_file_options(parser: ArgumentParser, result: str) -> None:
-    parser.add_argument("--taps", type=int, default=31, help="filter length (31)")
-    parser.add_argument("--algorithm", default="exactcg", help=ALGORITHM_HELP)
+def add_signal(parser: Any, name: str, meaning: str) -> None:
+    parser.add_argument(name, type=Path, help=f"{meaning}; FILE:NAME picks one of several signals")
+
+
+def add_rate_options(parser: ArgumentParser, sps: int) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--symbol-rate", type=float, metavar="BD")
+    group.add_argument("--sps", type=float, default=sps, help=f"samples a symbol ({sps})")
+    parser.add_argument("--sample-rate", type=float, metavar="HZ", help="where no file gives it")
+
+
+def add_capture_options(parser: ArgumentParser, sps: int) -> None:
+    add_signal(parser, "recording", "I/Q or real")
+    add_rate_options(parser, sps)
+    parser.add_argument(
+        "--centre",
+        "--center",
+        type=float,
+        metavar="HZ",
+        help="of the signal in the recording (found)",
+    )
+
+
+def add_reading_options(parser: ArgumentParser) -> None:
     parser.add_argument("--backend", choices=["auto", "native", "numpy"], default="auto")
     parser.add_argument("--format", choices=FORMATS, help="of inputs whose extension does not say")
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    add_force(parser)
+
+
+def samples_a_symbol(arguments: Namespace, rate: float | None) -> float:
+    if arguments.symbol_rate is None:
+        return checks.samples_a_symbol(arguments.sps, MOST_SPS)
+    if rate is None:
+        raise ValueError("--symbol-rate needs --sample-rate, since no file gives it")
+    symbol_rate = checks.number("--symbol-rate", arguments.symbol_rate, rate / MOST_SPS, rate)
+    return checks.samples_a_symbol(rate / symbol_rate, MOST_SPS)
+
+
+def sample_rate(arguments: Namespace) -> float | None:
+    given = arguments.sample_rate
+    return None if given is None else checks.number("--sample-rate", given, 1e-9, 1e15)
+
+
+def open_capture(arguments: Namespace) -> Capture:
+    recording = open_source(arguments.recording, arguments.format)
+    rate = sample_rate(arguments) or recording.rate
+    centre = arguments.centre
+    if centre is not None:
+        if rate is None:
+            raise ValueError("--centre needs --sample-rate, since no file gives it")
+        centre = checks.number("--centre", centre, -rate / 2, rate / 2) / rate
+    sps, raw = samples_a_symbol(arguments, rate), arguments.symbol_rate is not None
+    return Capture(replace(recording, rate=rate), sps, centre, raw, arguments.backend)
+
+
+def progress(pieces: Iterable[np.ndarray], total: float) -> Iterator[np.ndarray]:
+    with tqdm(total=round(total), unit_scale=True, disable=None, leave=False) as bar:
+        for piece in pieces:
+            yield piece
+            bar.update(len(piece))
+
+
+def add_file_options(parser: ArgumentParser, result: str, algorithm: str) -> None:
+    parser.add_argument("--taps", type=int, default=31, help="filter length (31)")
+    parser.add_argument("--algorithm", help=f"{ALGORITHM_HELP} ({algorithm})")
     parser.add_argument("-o", "--output", type=Path, help=f"{result}: raw, .npy or .sigmf-meta")
     parser.add_argument("--save-taps", type=Path, metavar="FILE", help=".npy or .csv")
     parser.add_argument("--plot", type=Path, metavar="FILE", help=".png, .svg or .pdf")
-    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
-    add_force(parser)
+    add_reading_options(parser)
 
 
 def stage_taps_and_plot(outputs: Outputs, arguments: Namespace) -> tuple[Path | None, Path | None]:
@@ -52,6 +120,7 @@ def stage_folder(outputs: Outputs, folder: Path, names: list[str]) -> Path:
 
 
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    summary = {key: value for key, value in summary.items() if value is not None}
     if as_json:
         print(json.dumps(summary, indent=2))
         return
@@ -61,7 +130,8 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         elif isinstance(value, bool):
             value = "yes" if value else "no"
         elif isinstance(value, float):
-            value = f"{value:.4g}"
+            value = f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
         label = key.replace("_db", ", dB").replace("_percent", ", %").replace("_", " ")
-        label = label.replace("evm", "EVM").replace("ser", "SER")
+        label = label.replace("evm", "EVM").replace("ser", "SER").replace("snr", "SNR")
+        label = label.replace(" hz", ", Hz").replace(" ppm", ", ppm").replace(" seconds", ", s")
         print(f"{label[0].upper() + label[1:]:<20}{value}")

@@ -99,8 +99,13 @@ class Estimate(NamedTuple):
     def carrier(self, count: int) -> np.ndarray:
         """At this output and those after it."""
         n = np.arange(count)
-        cycles = self.phase + (self.frequency + self.ramp / 2 * n if self.ramp else self.frequency) * n
-        angles, rotors = (2 * np.pi * (cycles % 1)).astype(np.float32), np.empty(count, np.complex64)
+        cycles = (
+            self.phase + (self.frequency + self.ramp / 2 * n if self.ramp else self.frequency) * n
+        )
+        angles, rotors = (
+            (2 * np.pi * (cycles % 1)).astype(np.float32),
+            np.empty(count, np.complex64),
+        )
         rotors.real, rotors.imag = np.cos(angles), np.sin(angles)
         return rotors
 
@@ -166,7 +171,7 @@ class EqualizerEngine(Engine, Protocol):
         """Forget everything, and take up a signal with empty lines."""
 
     def estimate(self, kept: bool) -> tuple:
-        """The fields of an Estimate for the next output: as they are, or as they last proved good."""
+        """The fields of an Estimate for the next output: as they are, or as last proved good."""
 
     def steer_carrier(self, phase: float, frequency: float) -> None:
         """Turn the carrier on by `phase` cycles and set its frequency in cycles an output."""

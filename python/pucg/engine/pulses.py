@@ -52,5 +52,5 @@ def root_raised_cosine(sps: float, rolloff: float) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def channel_filter(sps: float) -> np.ndarray:
-    """For a signal whose pulse is not known: flat to 0.66 of the symbol rate, 60 dB down from 0.9."""
+    """For any usual pulse: flat to 0.66 of the symbol rate, 60 dB down from 0.9."""
     return _windowed_sinc(max(1.0, sps / 1.56), 17 * sps, 2 * PHASES / sps)

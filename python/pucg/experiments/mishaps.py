@@ -17,7 +17,7 @@ class Scene:
     points: np.ndarray
     sps: int
     sent: np.ndarray
-    # Where the output need not be right, and where no receiver could keep the rotation or the count.
+    # Where the output may be wrong, and where no receiver could keep the rotation or the count.
     excused: np.ndarray = field(init=False)
     unknowable: list[int] = field(default_factory=list)
     received: np.ndarray = field(init=False)

@@ -1,5 +1,6 @@
-"""Runs an equalizer through mishaps, and checks against the true symbols that it is never wrong in silence."""
+"""Runs an equalizer through mishaps, and checks that it is never wrong in silence."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ def _alignment(
 
 
 def judge(equalizer: Equalizer, outputs: np.ndarray, events: list[Event], scene: Scene) -> Verdict:
-    """A rotation or a slip counts as right only from where it was reported, or could not be known."""
+    """A rotation or a slip is right only from where it was reported, or could not be known."""
     geometry, delay = Geometry(scene.points), equalizer.delay
     outputs = outputs[delay:][: len(scene.sent) - 2 * WINDOW]
     count = len(outputs) // WINDOW * WINDOW
@@ -52,7 +53,7 @@ def judge(equalizer: Equalizer, outputs: np.ndarray, events: list[Event], scene:
     reported = [position - delay for position, name in events if name == "ambiguous"]
     edges = sorted({0, count, *(min(count, max(0, at)) for at in (*reported, *scene.unknowable))})
     truth, slip, turn = geometry.nearest(scene.sent), 0, 1 + 0j
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         if start:
             some = np.where(locked[start:stop], geometry.decide(outputs[start:stop]), 0)
             slip, turn = (

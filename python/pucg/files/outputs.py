@@ -3,8 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -47,33 +49,45 @@ class Outputs(ExitStack):
             os.replace(staged, final)
 
 
+class Facts(NamedTuple):
+    """What SigMF keeps beside the samples."""
+
+    rate: float | None = None
+    frequency: float | None = None
+    time: datetime | None = None
+
+
+def _write_npy_header(file: BinaryIO, dtype: np.dtype, count: int) -> None:
+    """It is padded to the same length whatever the count."""
+    file.seek(0)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": (count,)}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
 @contextmanager
 def signal_writer(
-    outputs: Outputs, path: Path | None, count: int, dtype: np.dtype, rate: float | None
+    outputs: Outputs, path: Path | None, dtype: np.dtype, facts: Facts | Callable[[], Facts]
 ) -> Iterator[Callable[[np.ndarray], object]]:
-    """Give a function that appends samples; `count` of them must come."""
+    """Give a function that appends samples. Facts that are known later come as a function."""
     if path is None:
         yield lambda samples: None
         return
     name, raw = format_of(path), "cf32" if dtype.kind == "c" else "f32"
-    if name not in (raw, "npy", "sigmf") or path.suffix == ".sigmf":
+    if name not in (raw, "npy", "sigmf") or path.suffix.lower() == ".sigmf":
         raise ValueError(f"{path}: the name must end in .{raw}, .npy or .sigmf-meta")
     metadata = outputs.stage(path.with_suffix(".sigmf-meta")) if name == "sigmf" else None
     data = outputs.stage(path.with_suffix(".sigmf-data") if metadata else path)
     with data.open("wb") as file:
         if name == "npy":
-            header = {"descr": dtype.str, "fortran_order": False, "shape": (count,)}
-            np.lib.format.write_array_header_1_0(file, header)
-        yield lambda samples: file.write(samples.tobytes())
+            _write_npy_header(file, dtype, 0)
+        first = file.tell()
+        yield lambda samples: file.write(np.ascontiguousarray(samples, dtype).data)
+        if name == "npy":
+            _write_npy_header(file, dtype, (file.tell() - first) // dtype.itemsize)
     if metadata:
-        import sigmf
+        from pucg.files.sigmf_files import write_metadata
 
-        fields = {sigmf.DATATYPE_KEY: "cf32_le" if dtype.kind == "c" else "rf32_le"}
-        recording = sigmf.SigMFFile(
-            data_file=data, global_info=fields | ({sigmf.SAMPLE_RATE_KEY: rate} if rate else {})
-        )
-        recording.add_capture(0)
-        recording.tofile(metadata)
+        write_metadata(metadata, data, dtype, *(facts() if callable(facts) else facts))
 
 
 def write_taps(path: Path, taps: np.ndarray) -> None:

@@ -1,74 +1,176 @@
-"""Samples in CSV: one real column, or I and Q."""
+"""Samples as text: a column of real or complex numbers, or I and Q."""
 
 import csv
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TextIO
 
 import numpy as np
+from charset_normalizer import from_bytes
 
-_IN_PHASE, _QUADRATURE = {"i", "re", "real"}, {"q", "im", "imag", "imaginary"}
-_DECIMAL_COMMAS = "save it with commas between values and decimal points"
-# A column's name. An index column may have none.
-_NAME = re.compile(r"(?!(nan|inf|infinity)$)([^\W\d][\w ()\[\]-]*)?", re.IGNORECASE)
+from pucg.files.columns import choose, choose_unnamed, combine, named_pair
+from pucg.recording import Recording
 
+Row = tuple[int, list[str]]  # with its line number
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, skipinitialspace=True)
-        try:
-            for row in reader:
-                while row and not row[-1].strip():
-                    row.pop()
-                if row and not row[0].startswith("# "):
-                    yield reader.line_num, row
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise ValueError(f"not CSV text in UTF-8 ({error})") from error
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Rows that may come before the first sample.
+_PREAMBLE = 200
+# What programs write in place of a value.
+_MISSING = re.compile(r"#?n/?a|null|none|-+|#\w+(/0)?[!?]", re.IGNORECASE)
+_PLAIN = str.maketrans({",": ".", "−": "-", " ": None, "\xa0": None, "\t": None})
 
 
-def _column_order(header: list[str]) -> list[int]:
-    names = [name.strip().lower() for name in header]
-    if len(names) == 1:
-        return [0]
-    in_phase = [at for at, name in enumerate(names) if name in _IN_PHASE]
-    quadrature = [at for at, name in enumerate(names) if name in _QUADRATURE]
-    if len(in_phase) == len(quadrature) == 1:
-        return in_phase + quadrature
-    raise ValueError(f"its columns are {', '.join(header)!r}; it needs one column, or I and Q")
+def _values(fields: list[str]) -> np.ndarray:
+    text = "\n".join(fields).translate(_PLAIN)
+    if "j" in text or re.search(r"\di", text):
+        return np.array(
+            [
+                complex(field)
+                for field in re.sub(r"(?<=\d)i", "j", text).replace("+-", "-").split("\n")
+            ]
+        )
+    return np.array(text.split("\n"), float)
 
 
-def _values(line: int, row: list[str], order: list[int], width: int) -> list[float]:
+def _is_number(field: str) -> bool:
     try:
-        if len(row) <= width:
-            return [float(row[at]) for at in order]
-    except (ValueError, IndexError):
-        pass
-    text = ",".join(row)
-    if ";" in text or "\t" in text:
-        cause = f"has {'semicolons' if ';' in text else 'tabs'}; {_DECIMAL_COMMAS}"
-    elif len(row) > width or any("," in field for field in row):
-        cause = "has decimal commas, or more values than the first line"
-    else:
-        cause = "lacks a value" if len(row) <= max(order) else "is not numbers"
-    raise ValueError(f"line {line} {cause}: {text[:60]!r}")
+        return len(_values([field])) == 1 and not re.search(r"\d\s+\d", field)
+    except ValueError:
+        return False
 
 
-def read_table(path: Path) -> Iterator[np.ndarray]:
-    """Yield the rows as arrays of one or two columns."""
-    rows = _rows(path)
-    line, first = next(rows, (0, []))
-    if not first:
+def _is_comment(text: str) -> bool:
+    return text.startswith(("#", "%")) and not _MISSING.match(text)
+
+
+def _delimiter(file: TextIO) -> str:
+    lines = [line.strip("\r\n") for line in islice(file, 2 * _PREAMBLE)]
+    file.seek(0)
+    numeric = [
+        line for line in lines if len(re.findall(r"\d", line)) > len(re.findall("[A-Za-z]", line))
+    ]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list("\t;|,")
+    try:
+        return sniffer.sniff("\n".join(numeric[-50:]), "\t;|,").delimiter
+    except csv.Error:  # one column, or columns lined up with spaces
+        return " "
+
+
+def _rows(file: TextIO, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(
+        (line.lstrip("\ufeff") for line in file), delimiter=delimiter, skipinitialspace=True
+    )
+    try:
+        for row in reader:
+            while row and not row[-1].strip():
+                row.pop()
+            if row:
+                yield reader.line_num, row
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num} is not CSV text ({error})") from error
+
+
+def _names(row: list[str], width: int) -> list[str]:
+    """A header may be a comment, and may have other separators than the values have."""
+    names = [name.strip() for name in [row[0].lstrip("#% "), *row[1:]]]
+    words = re.findall(r"[^\s,;|]+", " ".join(names).rpartition(":")[2])
+    return words if len(names) != width and len(words) == width and named_pair(words) else names
+
+
+def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, bool]:
+    """The first row of samples, the columns to take, how many there are, and if they have names."""
+    counts = [0 if _is_comment(row[0]) else sum(map(_is_number, row)) for _, row in head]
+    usual = sorted(counts[-50:])[-min(50, len(counts)) // 2]
+    first = next(
+        (at for at, count in enumerate(counts) if count and count >= min(usual, len(head[at][1]))),
+        None,
+    )
+    if first is None:
+        raise ValueError("holds no samples")
+    width = len(head[first][1])
+    above = [_names(row, width) for _, row in head[:first]][::-1]
+    for names in above:
+        if named_pair(names) and (len(names) >= width or names is above[0]):
+            return first, choose(names, wanted), len(names), True
+    if above and len(above[0]) == width:
+        row = head[first - 1][1]
+        if (
+            _MISSING.fullmatch(row[0].strip()) or counts[first - 1]
+        ):  # a damaged sample, to be reported
+            first -= 1
+        else:
+            return first, choose(above[0], wanted), width, True
+    is_complex = _is_number(head[-1][1][0]) and _values(head[-1][1][:1]).dtype.kind == "c"
+    return first, choose_unnamed(width, is_complex, wanted), width, False
+
+
+def _parse(rows: list[Row], chosen: list[int], width: int) -> tuple[np.ndarray, str]:
+    """The samples, and their text."""
+    try:
+        fields = [row[at] for _, row in rows for at in chosen]
+        if max(len(row) for _, row in rows) <= width:
+            table = _values(fields).reshape(len(rows), len(chosen))
+            return combine(table, range(len(chosen))), "\n".join(fields)
+    except (ValueError, IndexError) as error:
+        if "complex already" in str(error):
+            raise
+    for line, row in rows:
+        if len(row) > width:
+            cause = "has decimal commas, or more values than the header"
+        elif len(row) <= max(chosen):
+            cause = "lacks a value"
+        elif not all(_is_number(row[at]) for at in chosen):
+            cause = "is not numbers"
+        else:
+            continue
+        raise ValueError(f"line {line} {cause}: {' '.join(row)[:60]!r}")
+    raise ValueError(f"lines {rows[0][0]} to {rows[-1][0]} are not numbers")
+
+
+def _samples(file: TextIO, wanted: str | None) -> Iterator[np.ndarray]:
+    delimiter = _delimiter(file)
+    rows = _rows(file, delimiter)
+    if not (head := list(islice(rows, 2 * _PREAMBLE))):
         return
-    header = all(_NAME.fullmatch(field.strip()) for field in first)
-    order = _column_order(first) if header else [0, 1][: len(first)]
-    width = len(first) if header else len(order)
-    if not header:
-        rows = chain([(line, first)], rows)
-    # Without a header, "-0,25" could be I and Q, or minus a quarter.
-    ambiguous = not header and width == 2
+    first, chosen, width, named = _layout(head, wanted)
+    rows = (row for row in chain(head[first:], rows) if not _is_comment(row[1][0]))
+    points = commas = False
+    # With no names, "-0,25" could be I and Q, or minus a quarter; "1,250" could be over a thousand.
+    split, grouped = delimiter == "," and not named and wanted is None and width == 2, True
     while some := list(islice(rows, 2**15)):
-        yield np.array([_values(line, row, order, width) for line, row in some])
-        ambiguous = ambiguous and all("." not in a + b and b[0].isdigit() for _, (a, b) in some)
-    if ambiguous:
-        raise ValueError(f"could be I,Q or decimal commas; add the header I,Q or {_DECIMAL_COMMAS}")
+        samples, text = _parse(some, chosen, width)
+        points, commas = points or "." in text, commas or "," in text
+        split = split and not points and not commas and all(row[1][0].isdigit() for _, row in some)
+        grouped = grouped and not (
+            commas and re.search(r"\b0,|\d{4},|,(?!\d{3}$)", text, re.MULTILINE)
+        )
+        yield samples
+    if split:
+        raise ValueError("could be I,Q or decimal commas; add the header I,Q or use decimal points")
+    if commas and (points or grouped):
+        raise ValueError("its commas could be decimal or mark thousands; save it with no grouping")
+
+
+def open_table(path: Path, wanted: str | None) -> Recording:
+    with path.open("rb") as start:
+        match = from_bytes(start.read(2**16), cp_isolation=_ENCODINGS).best()
+    # Parsed once, into a spool: a bad line then stops the run before it starts.
+    spool, is_complex = TemporaryFile(), False  # noqa: SIM115
+    with path.open(
+        encoding=match.encoding if match else "utf_8", errors="replace", newline=""
+    ) as file:
+        for samples in _samples(file, wanted):
+            spool.write(samples.astype(np.complex64).data)
+            is_complex |= samples.dtype.kind == "c"
+
+    def read(start: int, count: int) -> np.ndarray:
+        spool.seek(8 * start)
+        samples = np.frombuffer(spool.read(8 * count), np.complex64)
+        return (samples if is_complex else samples.real).copy()
+
+    return Recording(spool.tell() // 8, read)

@@ -1,35 +1,62 @@
 """Finds where, in time, a filter from one recording to another should sit."""
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy import linalg, signal
+from scipy import ndimage
 
-from pucg.settings.constellations import power
+from pucg.filters.normal import NormalEquations, Pair, Transform
+from pucg.recording import PIECE
+
+MOST_PIECES = 12
+# The peak's power over that of the lags round it. Unrelated signals stay below.
+CLEAR_PEAK = 42
+# Places of the filter are as good as the best if they leave this much more of the residual.
+AS_GOOD = 1.01
+TRIED_AT_ONCE = 8
 
 
-class Alignment(NamedTuple):
-    delay: int  # of the strongest path; negative if d comes first
-    first_tap: int  # the delay that tap 0 stands for
+def _lively_pieces(pair: Pair, max_delay: int) -> np.ndarray:
+    x, d = pair.recordings
+    starts = np.arange(0, min(x.count, d.count + max_delay), PIECE)
+    if len(starts) <= MOST_PIECES:
+        return starts
+    energies = np.array([np.linalg.norm(pair.read(0, start, PIECE)) ** 2 for start in starts])
+    lively = starts[energies >= 0.01 * energies.max()]
+    return lively[np.unique(np.linspace(0, len(lively) - 1, MOST_PIECES).astype(int))]
 
 
-def align(x: np.ndarray, d: np.ndarray, num_taps: int, max_delay: int) -> Alignment | None:
-    """`d` starts `max_delay` samples before `x`, and ends as many after. None if unrelated."""
-    margin = np.zeros(num_taps, d.dtype)
-    cross = signal.correlate(np.concatenate([margin, d, margin]), x, "valid", "fft")
-    strength = np.abs(cross[num_taps:-num_taps])
-    peak = int(strength.argmax())
-    matched = power(d[peak : peak + len(x)])
-    # Six standard deviations of the correlation of unrelated white signals.
-    if not float(strength[peak]) ** 2 > 36 * len(x) * power(x) * matched:
-        return None
+def strongest_path(pair: Pair, max_delay: int) -> int | None:
+    """Its delay, which is negative if d comes first. None if the signals are unrelated."""
+    length = min(PIECE, pair.recordings[0].count)
+    transform = Transform(length + 2 * max_delay, pair.dtype.kind != "c")
+    cross, powers = np.zeros((2, 1))
+    for start in _lively_pieces(pair, max_delay):
+        x = transform.forward(pair.read(0, start, length))
+        d = transform.forward(pair.read(1, start - max_delay, length + 2 * max_delay))
+        cross, powers = cross + x.conj() * d, powers + np.abs(x) ** 2
+    # Whitened, since the correlation of speech or a sweep is too broad to show a path.
+    powers = ndimage.uniform_filter1d(powers, len(powers) // 512 + 8, mode="nearest")
+    strength = np.abs(transform.back(cross / (powers + 1e-3 * powers.mean() + 1e-300))) ** 2
+    peak = int(strength[: 2 * max_delay + 1].argmax())
+    around = strength.take(peak + np.arange(-2048, 2048)[:: 1 + 4096 // len(strength)], mode="wrap")
+    floor = min(strength.mean() * len(strength) / min(len(strength), length), around.mean())
+    return peak - max_delay if strength[peak] > CLEAR_PEAK * floor else None
 
-    # Of the windows that hold the peak, take the middle one of those that fit about best.
-    auto = signal.correlate(np.concatenate([x, margin[1:]]), x, "valid", "fft").astype(complex)
-    auto[0] = auto[0].real * (1 + 1e-6)
-    starts = np.unique(np.linspace(peak + 1, peak + num_taps, 64).round().astype(int))
-    windows = [cross[start : start + num_taps] for start in starts]
-    fitted = np.array([np.vdot(b, linalg.solve_toeplitz(auto, b)).real for b in windows])
-    left_over = max(matched * len(x) - fitted.max(), 1e-6 * fitted.max())
-    good = starts[fitted >= fitted.max() - 0.01 * left_over]
-    return Alignment(peak - max_delay, int(good[len(good) // 2]) - num_taps - max_delay)
+
+def best_first_tap(pair: Pair, num_taps: int, delay: int) -> int:
+    """Of the places that hold the strongest path, the middle one of those that fit about best."""
+    earliest = delay - num_taps + 1
+    try:
+        wide = NormalEquations(pair, 2 * num_taps - 1, earliest)
+    except ValueError:  # too short to choose
+        return delay - num_taps // 2
+    taps, left = wide.settle(), {}
+    low, high = 0, num_taps - 1
+    while True:
+        for place in np.unique(np.linspace(low, high, TRIED_AT_ONCE + 1).round().astype(int)):
+            if place not in left:
+                left[place] = wide.left_over(wide.solve(taps, slice(place, place + num_taps)))
+        places, bound = sorted(left), AS_GOOD * min(left.values()) + 1e-10 * wide.energy
+        good = [at for at, place in enumerate(places) if left[place] <= bound]
+        if len(good) > 1 or high - low <= TRIED_AT_ONCE:
+            return earliest + int(places[good[len(good) // 2]])
+        low, high = places[max(0, good[0] - 1)], places[min(len(places) - 1, good[0] + 1)]

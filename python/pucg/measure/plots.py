@@ -3,16 +3,21 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from pucg.signals import decibels
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
+def _blank(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure  # slow to import
+
+    return Figure((width, height), dpi=100, constrained_layout=True)
+
+
 def figure(rows: int, columns: int, width: float = 4.6, height: float = 3.6) -> tuple[Any, Any]:
     """A figure that needs no display, and its axes in reading order."""
-    picture = Figure((width * columns, height * rows), dpi=100, constrained_layout=True)
+    picture = _blank(width * columns, height * rows)
     axes = picture.subplots(rows, columns, squeeze=False).ravel()
     for panel in axes:
         panel.grid(alpha=0.3)
@@ -24,19 +29,24 @@ class ErrorCurve:
 
     def __init__(self, total: int) -> None:
         self._width = max(20, -(-total // 1000))
-        self._energy, self._count = np.zeros((2, total // self._width + 1))
+        self._energy = np.zeros(total // self._width + 1)
         self._seen = 0
 
     def add(self, errors: np.ndarray) -> None:
-        bins = (self._seen + np.arange(len(errors))) // self._width
-        self._energy += np.bincount(bins, np.abs(errors) ** 2, len(self._energy))
-        self._count += np.bincount(bins, minlength=len(self._count))
-        self._seen += len(errors)
+        if len(errors):
+            first, inside = divmod(self._seen, self._width)
+            edges = np.maximum(0, np.arange(-inside, len(errors), self._width))
+            sums = np.add.reduceat(np.square(np.abs(errors)), edges)
+            # A fast clock gives a few more symbols than were expected.
+            self._energy = np.pad(self._energy, (0, max(0, first + len(sums) - len(self._energy))))
+            self._energy[first : first + len(sums)] += sums
+            self._seen += len(errors)
 
     def draw(self, panel: Any, unit: str, reference: float) -> None:
-        filled = np.flatnonzero(self._count)
-        level = decibels(self._energy[filled] / self._count[filled] / reference)
-        panel.plot((filled + 0.5) * self._width, level, linewidth=0.8)
+        starts = np.arange(0, self._seen, self._width)
+        counts = np.minimum(self._width, self._seen - starts)
+        level = decibels(self._energy[: len(starts)] / counts / reference)
+        panel.plot(starts + counts / 2, level, linewidth=0.8)
         panel.set(title="Error", xlabel=unit, ylabel="dB relative to the signal")
 
 
@@ -70,7 +80,7 @@ def equalizer_picture(
     taps: np.ndarray,
     rate: float | None = None,
 ) -> Any:
-    picture = Figure((12, 7.6), dpi=100, constrained_layout=True)
+    picture = _blank(12, 7.6)
     axes = picture.subplot_mosaic("aaabbb;ccddee")
     for panel in axes.values():
         panel.grid(alpha=0.3)

@@ -10,7 +10,7 @@ from pucg.receivers.stretch import Stretch
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 
 MOST_FIT_TAPS = 128
-# The carrier offsets that are searched with a training, unless the user says: first, and if that fails.
+# Carrier offsets searched with a training, unless the user says: at first, and if that fails.
 USUAL_OFFSET, WIDEST_OFFSET = 0.02, 0.25
 # Of the mean power, on the diagonal: 47 dB down, and still above single precision's rounding.
 LOADING = 2e-5
@@ -179,7 +179,7 @@ def _solve(
     free = max(1, length - fitted)
 
     by_input = solution[:-1].reshape(layout.inputs, -1)
-    all_taps = np.zeros(layout.size, np.complex128)
+    all_taps: np.ndarray = np.zeros(layout.size, np.complex128)
     all_taps[: layout.inputs * layout.forward_taps].reshape(layout.inputs, -1)[
         :, taps.start : taps.stop
     ] = by_input

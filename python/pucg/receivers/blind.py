@@ -159,9 +159,7 @@ class BlindSearch:
         estimate = timing.after(-self.decided)
         if self.layout.dtype.kind == "c":
             expected = self.kept.frequency if self.kept and self.max_offset else 0.0
-            line = carrier_line(
-                y, harmonic._replace(weights=harmonic.weights), expected, self.max_offset or 0.0
-            )
+            line = carrier_line(y, harmonic, expected, self.max_offset or 0.0)
             if line.strength < CLEAR_LINE + 4 and not mean:
                 return None
             frequency = self._alias(line.frequency, harmonic.order)
@@ -213,7 +211,7 @@ class BlindSearch:
         return min(frequency, other, key=lambda each: abs(each - centre))
 
     def _placed(self, fit: Fit) -> Estimate:
-        """With the symbols where the kept state had them, or else under the middle of the filter."""
+        """With the symbols where the kept state had them, or else under the filter's middle."""
         layout, geometry = self.layout, self.geometry
         known, estimate = geometry.decide(fit.symbols), fit.estimate
         match = self.kept and find_symbols(

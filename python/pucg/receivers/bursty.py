@@ -40,7 +40,9 @@ class BurstyReceiver(Lockable, Generic[Result]):
     ) -> None:
         super().__init__()
         self._layout, self._resampler, self.inputs = layout, resampler, layout.inputs
-        self._finder = Finder(layout, training, checks.number("max_offset", max_offset, 0, 0.5), shortest)
+        self._finder = Finder(
+            layout, training, checks.number("max_offset", max_offset, 0, 0.5), shortest
+        )
         # No burst can be complete sooner after the place where the search stands.
         self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
         self.reset()

@@ -24,7 +24,7 @@ MODELLED_PATHS = 12
 AMBIGUOUS_LOBE = 0.3
 # A training cannot be timed if, at some shift, fewer symbols than this tell it from itself.
 TELLING_SYMBOLS = 1.5
-# Other timings are tried if they explain these shares of what the best does: at a peak, or anywhere.
+# Other timings are tried if they explain this share of what the best does: at a peak; anywhere.
 RIVAL, RIDGE, MOST_RIVALS = 0.8, 0.95, 20
 # Of the channel's power: more than a pulse's own side lobes have.
 WEAKEST_PATH = 0.025
@@ -109,7 +109,9 @@ class Detector:
         )
         lobes[:, 0] = 0
         self.ambiguous = lobes.max() > AMBIGUOUS_LOBE * np.vdot(training, training).real
-        repeats = np.flatnonzero(lobes[len(lobes) // 2, : MODELLED_PATHS + 1] > np.vdot(training, training).real / 2)
+        repeats = np.flatnonzero(
+            lobes[len(lobes) // 2, : MODELLED_PATHS + 1] > np.vdot(training, training).real / 2
+        )
         self._period = int(repeats[0]) if len(repeats) and repeats[0] > 2 else 0
         # Samples after the first position that passes in which the true one may lie.
         self.look_ahead = (self.length if self.ambiguous else 2 * self.paths) * sps
@@ -184,14 +186,14 @@ class Detector:
 
     @cached_property
     def _shifts(self) -> np.ndarray:
-        """Column k is the training through a path k symbols late, where all such paths are known."""
+        """Column k is the training through a path k symbols late, where all paths are known."""
         return sliding_window_view(self._training, min(MODELLED_PATHS, self.length // 5))[:, ::-1]
 
     def _model(self, frequency: float) -> np.ndarray:
         return self._shifts * np.exp(2j * np.pi * frequency * np.arange(len(self._shifts)))[:, None]
 
     def _windows(self, candidate: Candidate, lags: np.ndarray, past: int = 0) -> np.ndarray:
-        """What the model's rows would explain, with its middle path so many samples after the start."""
+        """What the model would explain, with its middle path so many samples after the start."""
         rows, paths = self._shifts.shape
         at = (
             candidate.start - candidate.first + (paths - 1 - paths // 2) * self._sps + lags[:, None]
@@ -202,7 +204,7 @@ class Detector:
     def retime(self, candidate: Candidate) -> list[Candidate]:
         """Choose among the side lobes by what a channel of a few paths leaves unexplained.
 
-        A chirp that comes late looks like one off frequency, so several may remain. The best is first.
+        A chirp that comes late looks like one off frequency, so several may remain, best first.
         """
         lags = np.arange(-(self.length // 2), self.length // 2 + 1) * self._sps
         windows = self._windows(candidate, lags)
@@ -221,15 +223,25 @@ class Detector:
             lag = int(shares[:, peak].argmax())
             paths = np.abs(inverses[peak] @ projections[lag, peak])
             shift = int(lags[lag]) + (int(paths.argmax()) - len(paths) // 2) * self._sps
-            found.append(candidate._replace(start=candidate.start + shift, frequency=float(frequencies[peak])))
+            found.append(
+                candidate._replace(
+                    start=candidate.start + shift, frequency=float(frequencies[peak])
+                )
+            )
         # The model has a path for each of a short word's copies, and cannot say which is real.
         shifts = (0, -self._period, self._period) if self._period else (0,)
-        return [each._replace(start=each.start + shift * self._sps) for each in found for shift in shifts]
+        return [
+            each._replace(start=each.start + shift * self._sps)
+            for each in found
+            for shift in shifts
+        ]
 
     @cached_property
     def _bases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Frequencies, the model at each made orthonormal, and what turns it back into paths."""
-        frequencies = np.linspace(*self._frequencies[[0, -1]], 3 * len(self._frequencies) - 2)
+        frequencies = np.linspace(
+            self._frequencies[0], self._frequencies[-1], 3 * len(self._frequencies) - 2
+        )
         models = np.array([self._model(frequency) for frequency in frequencies])
         models -= models.mean(axis=1, keepdims=True)
         grams = models.conj().transpose(0, 2, 1) @ models + 1e-3 * np.eye(models.shape[2])

@@ -331,6 +331,8 @@ class Equalizer(Adaptive):
                 self._lock_after_catching_up = link.status().locked
             if flags:
                 self._phase = phase.notice(link, flags)
+            elif made < most and behind <= 0 and not marks.waiting:
+                return
 
     def _report_news(self, events: Events, position: int) -> None:
         news, self._link.news = self._link.news, []

@@ -25,6 +25,7 @@ class Sighting(NamedTuple):
     start: int  # the sample at which the training's strongest path begins
     estimate: Estimate  # at the output that gives the first symbol
     fitted: int  # symbols of the training that the estimate rests on
+    error: float  # of the fit, as a share of the symbols' power
 
 
 def detector_for(layout: Layout, training: np.ndarray, max_offset: float) -> Detector:
@@ -37,7 +38,9 @@ def detector_for(layout: Layout, training: np.ndarray, max_offset: float) -> Det
 class Finder:
     """Positions count the samples on its tape. All before `searched` are done with."""
 
-    def __init__(self, layout: Layout, training: np.ndarray, max_offset: float, length: int) -> None:
+    def __init__(
+        self, layout: Layout, training: np.ndarray, max_offset: float, length: int
+    ) -> None:
         """No burst has fewer than `length` symbols."""
         self._layout, self._max_offset = layout, max_offset
         self.detector = detector = detector_for(layout, training, max_offset)
@@ -108,19 +111,29 @@ class Finder:
             return None
         fits = [(*self._fit(samples, first, guess, reach), guess.start) for guess in guesses]
         fit, _, start = min(fits, key=lambda each: each[1])
-        return Sighting(start, fit.estimate, detector.length) if fit.chance < LOG_CHANCE else None
+        return (
+            Sighting(start, fit.estimate, detector.length, fit.error)
+            if fit.chance < LOG_CHANCE
+            else None
+        )
 
-    def _fit(self, samples: np.ndarray, first: int, guess: Candidate, reach: float) -> tuple[Fit, float]:
+    def _fit(
+        self, samples: np.ndarray, first: int, guess: Candidate, reach: float
+    ) -> tuple[Fit, float]:
         """The fit, and its error energy over the training and the witnesses."""
         layout, length = self._layout, len(self._marker)
         stop = guess.start + (length + self._witnesses + layout.delay) * layout.sps
         stretch = Stretch(layout, samples[:, : stop - first], first, guess.start)
-        expected = Estimate(guess.start + layout.delay * layout.sps, layout.sps, frequency=guess.frequency)
+        expected = Estimate(
+            guess.start + layout.delay * layout.sps, layout.sps, frequency=guess.frequency
+        )
         fit = fit_known(stretch, self._marker, expected, reach)
         if not self._witnesses:
             return fit, fit.error
         later = fit.estimate.after(length)
         regressors = stretch.regressors(later, self._witnesses, range(layout.forward_taps))
         assert later.taps is not None
-        symbols = regressors @ later.taps[: regressors.shape[1]] * later.carrier(self._witnesses).conj()
+        symbols = (
+            regressors @ later.taps[: regressors.shape[1]] * later.carrier(self._witnesses).conj()
+        )
         return fit, length * fit.error + self._witnesses * layout.geometry.evm(symbols) ** 2

@@ -37,7 +37,9 @@ class FrontEnd(Lockable):
     ) -> None:
         super().__init__()
         self.sample_rate = checks.number("the sample rate", sample_rate, 1e-9, 1e15)
-        self.symbol_rate = checks.number("the symbol rate", symbol_rate, sample_rate / MOST_SPS, sample_rate)
+        self.symbol_rate = checks.number(
+            "the symbol rate", symbol_rate, sample_rate / MOST_SPS, sample_rate
+        )
         sps = self.sample_rate / self.symbol_rate
         if rolloff is None:
             pulse = channel_filter(sps)
@@ -73,7 +75,9 @@ class FrontEnd(Lockable):
 
     def process(self, x: ArrayLike) -> np.ndarray:
         samples = np.asarray(x)
-        samples = checks.signal("x", samples, np.complex64 if samples.dtype.kind == "c" else np.float32)
+        samples = checks.signal(
+            "x", samples, np.complex64 if samples.dtype.kind == "c" else np.float32
+        )
         outputs = [np.zeros(0, np.complex64)]
         with self._lock, np.errstate(all="ignore"):
             at, mixed = 0, np.empty(min(len(samples), len(self._block)), np.complex64)

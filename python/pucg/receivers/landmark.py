@@ -19,7 +19,7 @@ class Match(NamedTuple):
 
 
 def linear_taps(estimate: Estimate, stretch: Stretch) -> np.ndarray:
-    """For the stretch's own levels, with any feedback replaced by the forward filter it stands for."""
+    """For the stretch's own levels, with any feedback turned into a forward filter."""
     layout = stretch.layout
     assert estimate.taps is not None and estimate.gains is not None
     forward = layout.inputs * layout.forward_taps

@@ -23,7 +23,7 @@ def look_back(layout: Layout, outputs: int) -> int:
 
 
 class Link:
-    """What the phases of an equalizer work on. Outputs are numbered from the start of the stream."""
+    """What the phases of an equalizer work on. Outputs are numbered from the stream's start."""
 
     def __init__(
         self,

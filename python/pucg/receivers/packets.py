@@ -33,7 +33,9 @@ def _checked_sps(sps: Any) -> float:
 class PacketTransmitter:
     """No sample's magnitude passes 0.95, so a radio takes the output as it is."""
 
-    def __init__(self, constellation: str = "qpsk", sps: float = 2, *, backend: str = "auto") -> None:
+    def __init__(
+        self, constellation: str = "qpsk", sps: float = 2, *, backend: str = "auto"
+    ) -> None:
         name = str(constellation).lower()
         name = "qpsk" if name == "4qam" else name
         if name not in form.CONSTELLATIONS:
@@ -116,20 +118,26 @@ class PacketReceiver(BurstyReceiver[Packet]):
 
     def _reached(self, reception: Reception) -> Packet | None:
         if self._header is None:
-            return self._read_header(reception)
+            self._read_header(reception)
+            return None
         count = self._header.payload_symbols
         left = form.TRAINING_SYMBOLS + form.HEADER_SYMBOLS + count - reception.made
         status = reception.status()
         if left and status.locked:
-            return reception.extend(min(left, LOOK_INTERVAL))
+            reception.extend(min(left, LOOK_INTERVAL))
+            return None
         symbols = reception.symbols[-count:]
         data = None if left else form.decode_payload(symbols, self._header)
         if data is None:
-            return self._give_up()
+            self._give_up()
+            return None
         self.received += 1
         geometry = self._layouts[self._header.constellation].geometry
         if count < 32:  # too few to measure, and the header is QPSK
-            geometry, symbols = self._layout.geometry, reception.last_before(count, form.HEADER_SYMBOLS)
+            geometry, symbols = (
+                self._layout.geometry,
+                reception.last_before(count, form.HEADER_SYMBOLS),
+            )
         error = geometry.evm(symbols[:: count // 512 + 1]) ** 2
         return Packet(
             data,
@@ -145,7 +153,9 @@ class PacketReceiver(BurstyReceiver[Packet]):
         if header is None:
             return self._give_up()
         if header.constellation != "qpsk":
-            reception = self._receive(header.constellation, reception.sighting, form.opening(header))
+            reception = self._receive(
+                header.constellation, reception.sighting, form.opening(header)
+            )
         reception.extend(min(header.payload_symbols, LOOK_INTERVAL))
         self._reception = reception
 

@@ -341,7 +341,11 @@ class Recovering(Phase):
             if link.carrier
             else None
         )
-        found = None if stretch.silent else BlindSearch(stretch, now, count, kept, reach).best(link.established)
+        found = (
+            None
+            if stretch.silent
+            else BlindSearch(stretch, now, count, kept, reach).best(link.established)
+        )
         idle = self.state == State.BLIND or status.holding
         geometry = link.layout.geometry
         # An idle engine may as well follow a PSK signal that is too noisy to lock.

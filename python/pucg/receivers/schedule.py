@@ -1,4 +1,4 @@
-"""When to search an input that has given nothing yet: at once after a change, and then less often."""
+"""When to search an input that has given nothing yet: soon after a change, then less often."""
 
 from math import floor
 

@@ -61,7 +61,7 @@ def signal(name: str, values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
 
 def signals(name: str, values: Any, inputs: int, dtype: DTypeLike) -> list[np.ndarray]:
     """One signal for each input, all of one length. A single input may come bare."""
-    nested = len(values) > 0 and np.ndim(values[0]) > 0 if np.iterable(values) else False
+    nested = bool(np.iterable(values)) and len(values) > 0 and np.ndim(values[0]) > 0
     if inputs == 1 and not (nested and len(values) == 1):
         return [signal(name, values, dtype)]
     if not nested or len(values) != inputs:

@@ -154,7 +154,7 @@ class Geometry:
 
     @cached_property
     def _grid(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray] | None:
-        """For points on a full, even grid: its corner, its steps, its last levels, and the indices."""
+        """For points on a full, even grid: its corner, steps and last levels, and the indices."""
         parts = self.points.view(float).reshape(-1, 2)
         lowest, extent = parts.min(axis=0), np.ptp(parts, axis=0)
         last = np.round(extent / self.cell**0.5)

@@ -1,4 +1,4 @@
-"""The carrier: a third-order loop, updated once a group so that its symbols can be decided together.
+"""The carrier: a third-order loop, updated once a group so that its symbols are decided together.
 
 Fading disturbs the size of the symbols as much as their phase, and is not the carrier's fault. So
 the loop widens only for a phase error that stands out from the error of size.

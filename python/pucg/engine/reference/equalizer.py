@@ -56,7 +56,7 @@ class EqualizerLoop:
         self.screen = Screen(layout.span, layout.inputs, layout.dtype)
         self.carrier = Carrier(estimate.phase, estimate.frequency, estimate.ramp)
         self.lock, self.fallback = Lock(self.geometry), Fallback()
-        # The frame so far: outputs, their targets, their forward parts, and errors before the carrier.
+        # The frame so far: outputs, targets, forward parts, and errors before the carrier.
         self.symbols, self.targets, self.forward, self.biases = np.zeros((4, FRAME), layout.dtype)
         self.count, self.target = 0, int(Target.NONE)
         self.adapting = self.holding = False
@@ -409,7 +409,7 @@ class EqualizerLoop:
             self.clock.coast()
 
     def _keep_or_go_back(self) -> int:
-        """When lock goes in a still channel, the kept state waits for its signal, at whatever level."""
+        """When lock goes in a still channel, the kept state waits for its signal, at any level."""
         lock, level, flags = self.lock, self.level, 0
         self.holding &= not lock.locked
         if lock.close and not self.holding and (lock.locked or self.fallback.kept):

@@ -21,7 +21,9 @@ def ratio(numerator: Any, denominator: Any) -> Any:
 class Learner(ABC):
     settings: Any
     hurried = False  # the system has lately been too quick for a long memory
-    refuted = False  # recent errors on rich input have shown, beyond chance, that the taps are wrong
+    refuted = (
+        False  # recent errors on rich input have shown, beyond chance, that the taps are wrong
+    )
 
     def __init__(self, size: int) -> None:
         self.size = size

@@ -53,7 +53,7 @@ class Line:
         row, item = self.samples.strides
         first = self.end - (count + age) * self.sps
         shape, strides = (count, self.taps_each, self.inputs), (self.sps * row, -row, item)
-        view = np.ndarray(shape, self.samples.dtype, self.samples, first * row, strides)
+        view: np.ndarray = np.ndarray(shape, self.samples.dtype, self.samples, first * row, strides)
         return view.reshape(count, self.taps_each * self.inputs)
 
 

@@ -108,12 +108,14 @@ class ExactCGLearner(Learner):
         if white and coloured and power > t.THIN_DATA * self.loudest * count:
             fit = max(fit, max(0, energy(pull) - self.size / count) ** 0.5)
         telling = white and fit > t.REFUTING_COSINE
-        self.evidence = self.evidence + min(count * fit**2 / 2, t.REFUTING_EVIDENCE) if telling else 0.0
+        self.evidence = (
+            self.evidence + min(count * fit**2 / 2, t.REFUTING_EVIDENCE) if telling else 0.0
+        )
         self.trend = t.TREND_DECAY * self.trend + pull
         self.refuted = self.evidence > t.REFUTING_EVIDENCE
 
     def _measure_levels(self, sources: np.ndarray, decay: float, anchor: float) -> None:
-        """Each source has a level of its own, which scales its loading and its part of each step."""
+        """Each source has its own level, which scales its loading and its part of each step."""
         levels = np.bincount(sources, self.R.diagonal().real) / np.bincount(sources)
         if anchor:
             self.R[np.diag_indices(self.size)] += anchor * levels[sources]

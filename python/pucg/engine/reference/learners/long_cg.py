@@ -2,7 +2,7 @@
 
 The last two or three stretches of N samples are kept as they are, with a weight for each piece, so
 their part of R·p is exact: filter, weight, correlate. Older data leave only their spectrum, and act
-as a Toeplitz prior round the taps that they led to. Every part is positive, so no pattern of weights
+as a Toeplitz prior round the taps they led to. Every part is positive, so no pattern of weights
 can make a step unstable.
 """
 
@@ -31,6 +31,12 @@ class Stretch:
 
 
 class LongCGLearner(Learner):
+    filled: int
+    clock: int
+    levels: np.ndarray
+    peaks: np.ndarray
+    motion: np.ndarray
+
     def __init__(self, lines: Lines) -> None:
         super().__init__(lines.size)
         self.inputs, self.taps = lines.forward.inputs, lines.forward.taps_each

@@ -1,0 +1,211 @@
+"""The normal equations of two recordings, in O(N) memory, and their solution by CG and FFT."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import fft
+
+from pucg.recording import PIECE, Recording, finite
+
+# Samples of x that are kept for the edges of runs, and as many for held-out rows.
+KEPT_SAMPLES = 2**19
+# The ridge, as a share of the one that a white response of the measured gain would call for. It
+# keeps noise out of the bands that x leaves empty, and changes nothing elsewhere.
+RIDGE = 0.03
+MOST_STEPS = 400
+
+
+class Transform:
+    def __init__(self, length: int, real: bool) -> None:
+        self.size, self._real = fft.next_fast_len(length, real), real
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        return (fft.rfft if self._real else fft.fft)(values, self.size)
+
+    def back(self, spectrum: np.ndarray) -> np.ndarray:
+        return (fft.irfft if self._real else fft.ifft)(spectrum, self.size)
+
+
+class Rows:
+    """The regressors in some windows of x, as a matrix that is never formed."""
+
+    def __init__(self, windows: np.ndarray, num_taps: int) -> None:
+        self._transform = Transform(max(num_taps, windows.shape[1]), windows.dtype.kind != "c")
+        self._spectra, self._num_taps = self._transform.forward(windows), num_taps
+        self.shape = len(windows), max(0, windows.shape[1] - num_taps + 1)
+
+    def times(self, taps: np.ndarray) -> np.ndarray:
+        outputs = self._transform.back(self._spectra * self._transform.forward(taps))
+        return outputs[:, self._num_taps - 1 :][:, : self.shape[1]]
+
+    def adjoint(self, values: np.ndarray) -> np.ndarray:
+        spectra = self._transform.forward(np.pad(values, ((0, 0), (self._num_taps - 1, 0))))
+        return self._transform.back((self._spectra.conj() * spectra).sum(axis=0))[: self._num_taps]
+
+
+class Pair:
+    """x and d in double precision, less their means, with x moved so that tap 0 has no delay."""
+
+    def __init__(self, x: Recording, d: Recording) -> None:
+        self.recordings, self.dtype = (x, d), np.result_type(x.dtype, d.dtype, np.float64)
+        self._means, self._flaws = zip(*map(self._inspect, (x, d)), strict=True)
+
+    def _inspect(self, recording: Recording) -> tuple[complex, np.ndarray]:
+        """The mean, and the start and stop of each stretch of NaN or infinity."""
+        total, count, flaws = 0, 0, [np.zeros((0, 2), int)]
+        for index, piece in enumerate(recording.pieces()):
+            valid = np.isfinite(piece)
+            total, count = (
+                total + finite(piece).sum(dtype=self.dtype),
+                count + np.count_nonzero(valid),
+            )
+            if not valid.all():
+                edges = np.flatnonzero(np.diff(valid, prepend=True, append=True))
+                flaws.append(index * PIECE + edges.reshape(-1, 2))
+        return total / max(count, 1), np.concatenate(flaws)
+
+    def read(self, which: int, start: int, count: int) -> np.ndarray:
+        recording = self.recordings[which]
+        samples = recording.read(start, count).astype(self.dtype)
+        samples[max(0, -start) : max(0, recording.count - start)] -= self._means[which]
+        return finite(samples)
+
+    def runs(self, num_taps: int, first_tap: int) -> list[tuple[int, int]]:
+        """The stretches of d that are valid, and for which every tap has a valid sample of x."""
+        x, d = self.recordings
+        begin, end = max(0, first_tap + num_taps - 1), min(d.count, x.count + first_tap)
+        flaws = np.vstack([self._flaws[0] + [first_tap, first_tap + num_taps - 1], self._flaws[1]])
+        flaws = flaws[np.argsort(flaws[:, 0])]
+        starts = np.maximum.accumulate(np.append(begin, flaws[:, 1]))
+        stops = np.minimum(np.append(flaws[:, 0], end), end)
+        longest = np.sort(np.argsort(starts - stops)[: max(8, KEPT_SAMPLES // (4 * num_taps + 64))])
+        return [(int(starts[at]), int(stops[at])) for at in longest if starts[at] < stops[at]]
+
+
+def pieces_of(runs: Sequence[tuple[int, int]], num_taps: int) -> Iterator[tuple[int, int]]:
+    """Starts and counts that make FFTs of a good size."""
+    length = max(2**15, 8 << (num_taps - 1).bit_length()) - 2 * num_taps
+    for start, stop in runs:
+        for at in range(start, stop, length):
+            yield at, min(length, stop - at)
+
+
+class NormalEquations:
+    """For d[n] ≈ Σ taps[k] · x[n - first_tap - k] + a constant, over the pair's valid runs.
+
+    R is the Toeplitz matrix of the runs' autocorrelation, less the rows that overhang their ends.
+    """
+
+    def __init__(self, pair: Pair, num_taps: int, first_tap: int) -> None:
+        self.pair, self.num_taps, self.first_tap = pair, num_taps, first_tap
+        self.runs, past = pair.runs(num_taps, first_tap), num_taps - 1
+        self.count = sum(stop - start for start, stop in self.runs)
+        if self.count < 2 * num_taps:
+            raise ValueError("the signals overlap by less than twice the filter's length")
+        real, nothing = pair.dtype.kind != "c", np.zeros(past, pair.dtype)
+        auto, self.cross = np.zeros((2, num_taps), pair.dtype)
+        x_sum = d_sum = self.energy = 0.0
+        for start, count in pieces_of(self.runs, num_taps):
+            x, d = self.window(start, count), pair.read(1, start, count)
+            rows = Rows(x[None], num_taps)
+            auto += rows.adjoint(x[None, past:])
+            self.cross += rows.adjoint(d[None])
+            x_sum, d_sum, self.energy = (
+                x_sum + x[past:].sum(),
+                d_sum + d.sum(),
+                self.energy + np.vdot(d, d).real,
+            )
+        heads = np.array([np.append(nothing, self.window(start, 0)) for start, _ in self.runs])
+        tails = np.array([np.append(self.window(stop, 0), nothing) for _, stop in self.runs])
+        auto += Rows(heads, num_taps).adjoint(heads[:, past:])
+        self._edges = Rows(np.vstack([heads, tails]), num_taps)
+        self._sums = x_sum + heads.sum() - self._edges.adjoint(np.ones(self._edges.shape)).conj()
+        self._d_mean = d_sum / self.count
+        self.cross -= self._sums.conj() * self._d_mean
+        self.energy -= abs(d_sum) ** 2 / self.count
+        self._transform, self._x_energy = Transform(2 * num_taps, real), auto[0].real
+        self._toeplitz = self._spectrum(auto)
+        # Parzen's window, whose spectrum is positive and falls off fast.
+        lag = np.arange(num_taps) / num_taps
+        self.spectrum = self._spectrum(
+            auto * np.where(lag < 0.5, 1 - 6 * lag**2 * (1 - lag), 2 * (1 - lag) ** 3)
+        )
+        if not (self._x_energy > 0 and self.energy > 0):
+            raise ValueError(
+                f"{'d' if self._x_energy > 0 else 'x'} is silent where the signals overlap"
+            )
+        self.noise = self.energy / self.count
+
+    def window(self, start: int, count: int) -> np.ndarray:
+        """The samples of x behind so many of d."""
+        return self.pair.read(
+            0, start - self.first_tap - self.num_taps + 1, count + self.num_taps - 1
+        )
+
+    def offset(self, taps: np.ndarray) -> complex:
+        return self._d_mean - self._sums @ taps / self.count
+
+    def times(self, taps: np.ndarray) -> np.ndarray:
+        whole = self._transform.back(self._toeplitz * self._transform.forward(taps))[
+            : self.num_taps
+        ]
+        return (
+            whole
+            - self._edges.adjoint(self._edges.times(taps))
+            - self._sums.conj() * (self._sums @ taps / self.count)
+        )
+
+    def left_over(self, taps: np.ndarray) -> float:
+        """The energy of the residual."""
+        left = self.energy - np.vdot(taps, 2 * self.cross - self.times(taps)).real
+        return max(float(left), 1e-14 * self.energy)
+
+    def settle(self) -> np.ndarray:
+        """Solve, and lower the ridge for as long as the noise proves lower than was thought."""
+        taps = np.zeros_like(self.cross)
+        while True:
+            taps, before = self.solve(taps), self.noise
+            self.noise = self.left_over(taps) / (self.count - self.num_taps)
+            if self.noise > before / 2:
+                return taps
+
+    def solve(
+        self,
+        start: np.ndarray,
+        free: slice = slice(None),
+        without: tuple[Rows, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """With only the `free` taps, and `without` some rows and their d."""
+        ridge = (
+            RIDGE * self.num_taps * self.noise * self._x_energy / self.energy
+            + 1e-13 * self._x_energy
+        )
+        mask, inverse = np.zeros(self.num_taps), 1 / (np.abs(self.spectrum) + ridge)
+        mask[free] = 1
+
+        def times(taps: np.ndarray) -> np.ndarray:
+            product = self.times(taps) + ridge * taps
+            return mask * (
+                product - without[0].adjoint(without[0].times(taps)) if without else product
+            )
+
+        taps, direction, before = start * mask, 0 * start, 1.0
+        residual = mask * (self.cross - (without[0].adjoint(without[1]) if without else 0)) - times(
+            taps
+        )
+        for _ in range(MOST_STEPS):
+            eased = (
+                mask
+                * self._transform.back(inverse * self._transform.forward(residual))[: self.num_taps]
+            )
+            # About the residual energy that is still to be won.
+            if (gain := np.vdot(residual, eased).real) < 1e-6 * self.num_taps * self.noise:
+                break
+            direction, before = eased + gain / before * direction, gain
+            product = times(direction)
+            step = gain / np.vdot(direction, product).real
+            taps, residual = taps + step * direction, residual - step * product
+        return taps
+
+    def _spectrum(self, auto: np.ndarray) -> np.ndarray:
+        return 2 * self._transform.forward(auto).real - auto[0].real

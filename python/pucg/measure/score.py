@@ -1,0 +1,108 @@
+"""What an equalizer made of a recording: its errors, and how its loops moved."""
+
+from typing import Any
+
+import numpy as np
+
+from pucg.measure.plots import ErrorCurve, draw_constellation, draw_taps, figure
+from pucg.receivers.equalizer import Equalizer, Events
+from pucg.recording import Recording
+from pucg.settings.constellations import Geometry, power
+from pucg.signals import decibels
+
+SHOWN = 3000
+
+
+class Score:
+    """Against the true symbols if they go on past the training; else against decisions in lock."""
+
+    def __init__(self, equalizer: Equalizer, known: Recording | None, expected: int) -> None:
+        self._equalizer, self._geometry = equalizer, Geometry(equalizer.constellation)
+        self._known, self._trained = known, len(equalizer.training)
+        self._scale = 1.0
+        if known:  # as the equalizer has scaled its training
+            self._scale = (power(equalizer.training) / power(known.read(0, self._trained))) ** 0.5
+        # A file that is all training is scored over its second half.
+        self._first = self._trained if self._trained < expected else expected // 2
+        self.has_truth = known is not None and known.count > self._first
+        self.curve, self.shown = ErrorCurve(expected), np.zeros(0, np.complex64)
+        self.trace: list[tuple[int, float, float]] = []  # symbol, carrier and clock, in lock
+        self.seen = self.in_lock = self._count = self._errors = 0
+        self._energy, self._locked, self._early = 0.0, False, equalizer.delay
+        self.misfit = False
+
+    def add(self, outputs: np.ndarray, events: Events) -> np.ndarray:
+        """Returns the outputs without those that come before symbol 0."""
+        locked = np.full(len(outputs), self._locked)
+        for position, name in events:
+            if name in ("lock", "unlock"):
+                locked[position:] = self._locked = name == "lock"
+            self.misfit |= name == "misfit"
+        symbols, locked = outputs[self._early :], locked[self._early :]
+        self._early -= len(outputs) - len(symbols)
+        decided = self._geometry.nearest(symbols)
+        targets, known = self._equalizer.constellation[decided], 0
+        if self._known and (known := int(np.clip(self._known.count - self.seen, 0, len(symbols)))):
+            targets[:known] = self._scale * self._known.read(self.seen, known)
+        errors, scored = targets - symbols, locked.copy()
+        if self.has_truth:
+            scored[:known], scored[known:] = True, False
+        scored[: max(0, self._first - self.seen)] = False
+        self.curve.add(errors)
+        self._count += int(np.count_nonzero(scored))
+        self._energy += float(np.vdot(errors[scored], errors[scored]).real)
+        if self.has_truth:
+            self._errors += int(
+                np.count_nonzero(self._geometry.nearest(targets[scored]) != decided[scored])
+            )
+        self.seen, self.in_lock = (
+            self.seen + len(symbols),
+            self.in_lock + int(np.count_nonzero(locked)),
+        )
+        if locked.any() or not self.in_lock:
+            self.shown = np.append(
+                self.shown, (symbols[locked] if locked.any() else symbols)[-SHOWN:]
+            )[-SHOWN:]
+        if self._locked:
+            self.trace.append((self.seen, self._equalizer.frequency, self._equalizer.clock_ppm))
+        return symbols
+
+    def loops(self) -> tuple[float, float]:
+        """The usual carrier offset and clock error."""
+        if not self.trace:
+            return self._equalizer.frequency, self._equalizer.clock_ppm
+        _, frequency, ppm = np.median(self.trace, axis=0)
+        return float(frequency), float(ppm)
+
+    def summary(self) -> dict[str, Any]:
+        found: dict[str, Any] = {
+            "scored_symbols": self._count,
+            "scored_against": "true symbols" if self.has_truth else "decisions",
+        }
+        if not self._count:
+            return found
+        error = max(self._energy / self._count / self._geometry.power, 1e-30)
+        found |= {"error_db": float(decibels(error)), "evm_percent": 100 * error**0.5}
+        return found | ({"ser": self._errors / self._count} if self.has_truth else {})
+
+    def picture(
+        self, spectrum: np.ndarray, taps: np.ndarray, rate: float | None, sps: float, centre: float
+    ) -> Any:
+        """`spectrum` is in FFT order, and `centre` in cycles a sample."""
+        picture, (band, points, weights, error, carrier, clock) = figure(2, 3, 4.2, 3.5)
+        scale, unit = (rate, "Hz") if rate else (1, "cycles a sample")
+        frequencies = np.fft.fftshift(np.fft.fftfreq(len(spectrum), 1 / scale))
+        band.plot(
+            frequencies, np.fft.fftshift(decibels(spectrum / spectrum.max() + 1e-9)), linewidth=0.8
+        )
+        band.axvspan(*((centre + side / sps) * scale for side in (-0.5, 0.5)), alpha=0.15)
+        band.set(title="Spectrum", xlabel=unit[0].upper() + unit[1:], ylabel="dB")
+        draw_constellation(points, self.shown, "Symbols")
+        draw_taps(weights, taps)
+        self.curve.draw(error, "Symbol", self._geometry.power)
+        at, frequency, ppm = np.array(self.trace).reshape(-1, 3).T
+        carrier.plot(at, (centre + frequency / sps) * scale, ".", markersize=3)
+        carrier.set(title="Carrier, in lock", xlabel="Symbol", ylabel=unit, xlim=error.get_xlim())
+        clock.plot(at, ppm, ".", markersize=3)
+        clock.set(title="Clock, in lock", xlabel="Symbol", ylabel="ppm", xlim=error.get_xlim())
+        return picture

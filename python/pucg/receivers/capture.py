@@ -1,0 +1,158 @@
+"""A recording as a radio wrote it, and the ways from it to a receiver."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pucg.receivers.front_end import SPS, FrontEnd
+from pucg.receivers.survey import Spectrum, likely_centres, spectrum_of
+from pucg.recording import PIECE, Recording
+from pucg.settings.checks import MAX_SPS
+
+# Samples of the first survey. If its centres lead to nothing, all samples are surveyed.
+QUICK_SURVEY = 2**22
+# Symbols that each way is given before the next has its turn.
+TURN = 4096
+# Symbol rates within which a scout still finds its signal.
+REACH = 0.12
+
+
+class Finding(NamedTuple):
+    start: int  # a sample, as the scout counts them
+    frequency: float  # cycles a symbol
+    error: float  # as a share of the symbols' power
+
+
+class Scout(Protocol):
+    """Looks for its signal along one way. Once it is `sure`, no more is read."""
+
+    finding: Finding | None
+    sure: bool
+
+    def take(self, samples: np.ndarray) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Frequencies are in cycles a sample. A way is a centre, or None for the samples as they are.
+
+    That way is closed if the recording is `raw`, or if a centre is given.
+    """
+
+    recording: Recording
+    sps: float
+    centre: float | None = None
+    raw: bool = True
+    backend: str = "auto"
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return spectrum_of(self.recording, self.sps, QUICK_SURVEY)
+
+    @cached_property
+    def centres(self) -> list[float]:
+        """Where the spectrum shows a signal of this width."""
+        return likely_centres(self.spectrum, self.sps, self._real)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the samples may be used as they are."""
+        return (
+            not self.raw
+            and self.centre is None
+            and isinstance(self.sps, int)
+            and self.sps <= MAX_SPS
+        )
+
+    @property
+    def first_way(self) -> float | None:
+        if self.plain or self.centre is not None:
+            return self.centre
+        return next(iter(self.centres), 0.0)
+
+    def sps_of(self, way: float | None) -> int:
+        return int(self.sps) if way is None else SPS
+
+    def samples(
+        self, way: float | None, start: int = 0, symbols: int | None = None
+    ) -> Iterator[np.ndarray]:
+        """From this sample of the recording on, in pieces of at most so many symbols."""
+        length = PIECE if symbols is None else min(PIECE, int(symbols * self.sps))
+        if way is None:
+            yield from self.recording.pieces(start, length)
+            return
+        front_end = FrontEnd(1, 1 / self.sps, way, backend=self.backend)
+        yield from map(front_end.process, self.recording.pieces(start, length))
+        yield front_end.flush()
+
+    def search(
+        self, scout: Callable[[int], Scout], start: int = 0, mirrored: bool = True
+    ) -> tuple[float | None, Finding] | None:
+        """The way on which a scout, made for its samples a symbol, found its signal; and where.
+
+        The way is corrected by the frequency found, and the start is a sample of the recording.
+        With `mirrored`, real audio is also tried as the lower sideband.
+        """
+        tried: list[float] = []
+        for centres in self._rounds():
+            if centres and self._real and mirrored and self.centre is None:
+                centres = [*centres, *(-centre for centre in centres)]
+            ways: list[float | None] = [] if centres else [None]
+            for centre in centres:
+                if all(abs(centre - other) * self.sps > REACH / 3 for other in tried):
+                    ways.append(centre)
+                    tried.append(centre)
+            if found := self._race(ways, scout, start):
+                way, finding = found
+                first = start + round(finding.start * self.sps / self.sps_of(way))
+                if way is not None:
+                    way = (way + finding.frequency / self.sps + 0.5) % 1 - 0.5
+                    finding = finding._replace(frequency=0.0)
+                return way, finding._replace(start=first)
+        return None
+
+    @property
+    def _real(self) -> bool:
+        return self.recording.dtype.kind != "c"
+
+    def _rounds(self) -> Iterator[list[float]]:
+        if self.centre is not None:
+            yield [self.centre]
+            return
+        if self.plain:
+            yield []
+        if self.plain and self.sps == 1:
+            return
+        yield [*self.centres, 0.0]
+        if self.recording.count > QUICK_SURVEY:
+            whole = spectrum_of(self.recording, self.sps, self.recording.count)
+            yield [*likely_centres(whole, self.sps, self._real), 0.0]
+        # Fading or a receiver's own filter can put the spectrum's middle off the carrier.
+        yield [
+            (centre + side * 1.5 * REACH / self.sps + 0.5) % 1 - 0.5
+            for centre in (self.centres or [0.0])[:2]
+            for side in (1, -1)
+        ]
+
+    def _race(
+        self, ways: list[float | None], scout: Callable[[int], Scout], start: int
+    ) -> tuple[float | None, Finding] | None:
+        scouts = [scout(self.sps_of(way)) for way in ways]
+        for pieces in zip(*(self.samples(way, start, TURN) for way in ways), strict=True):
+            for each, piece in zip(scouts, pieces, strict=True):
+                each.take(piece)
+            if any(each.sure for each in scouts):
+                break
+        else:
+            for each in scouts:
+                each.finish()
+        found = [
+            (way, each.finding) for way, each in zip(ways, scouts, strict=True) if each.finding
+        ]
+        least = min((finding.error for _, finding in found), default=0)
+        return next((pair for pair in found if pair[1].error <= 1.5 * least), None)
