@@ -1,31 +1,15 @@
 """Flowgraphs for the benchmark: the same source and sink round each contender."""
 
-from time import perf_counter
+from collections.abc import Sequence
+from pathlib import Path
+from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
 
-from gnuradio import blocks, digital, gr
+from gnuradio import blocks, gr
 from pucg.blocks.adaptive_filter import adaptive_filter_cc, adaptive_filter_ff
 from pucg.blocks.base import ITEMS_A_CALL
-from pucg.blocks.equalizer import equalizer_cc
-from pucg.receivers.equalizer import middle_delay
-
-# The stock equalizers are fastest with their own QPSK object, so everyone uses its points.
-QPSK = digital.constellation_qpsk()
-POINTS = np.array(QPSK.points())
-TAG = "training"
-
-
-def our_equalizer(algorithm: str, num_taps: int, sent: np.ndarray, trained: int) -> Any:
-    return equalizer_cc(num_taps, POINTS, sent[:trained], 1, algorithm, TAG)
-
-
-def stock_equalizer(method: str, step: float, num_taps: int, sent: np.ndarray, trained: int) -> Any:
-    """It has no decision delay, so it is given the training late, to make up for that."""
-    algorithm = getattr(digital, f"adaptive_algorithm_{method}")(QPSK.base(), step).base()
-    training = np.roll(sent, middle_delay(num_taps, 1))[:trained]
-    return digital.linear_equalizer(num_taps, 1, algorithm, True, training, TAG)
 
 
 def _repeated(top: Any, samples: np.ndarray, count: int) -> Any:
@@ -42,17 +26,65 @@ def _timed(top: Any) -> float:
     return perf_counter() - started
 
 
-def time_equalizer(block: Any, x: np.ndarray, count: int, kept: int) -> tuple[float, np.ndarray]:
-    """The seconds that `count` symbols of the repeated signal take, and the last `kept` outputs."""
-    top, size = gr.top_block(), x.itemsize
-    tagger = blocks.stream_to_tagged_stream(size, 1, 2**31 - 1, TAG)
-    skip, sink = blocks.skiphead(size, count - kept), blocks.vector_sink_c()
-    head = _repeated(top, x, count)
-    # The stock blocks get the large buffers that ours ask for.
-    for each in head, tagger, block:
-        each.set_min_output_buffer(0, 2 * ITEMS_A_CALL)
-    top.connect(head, tagger, block, skip, sink)
+def _feed(top: Any, source: Any, block: Any) -> None:
+    for port in range(block.input_signature().min_streams()):
+        top.connect(source, (block, port))
+
+
+def time_chain(
+    chain: Sequence[Any], x: np.ndarray, count: int, skipped: int | None = None
+) -> tuple[float, np.ndarray]:
+    """The seconds for `count` samples of the repeated signal, and the outputs after `skipped`."""
+    top = gr.top_block()
+    last = _repeated(top, x, count)
+    for block in chain:
+        # The stock blocks get the large buffers that ours ask for.
+        last.set_min_output_buffer(0, 2 * ITEMS_A_CALL)
+        _feed(top, last, block)
+        last = block
+    sink = blocks.vector_sink_c()
+    if last.output_signature().max_streams():
+        last.set_min_output_buffer(0, 2 * ITEMS_A_CALL)
+        size = last.output_signature().sizeof_stream_item(0)
+        top.connect(
+            last,
+            *(
+                [blocks.null_sink(size)]
+                if skipped is None
+                else [blocks.skiphead(size, skipped), sink]
+            ),
+        )
     return _timed(top), np.array(sink.data())
+
+
+def _thread_seconds(name: str) -> float:
+    """The processor time so far of the scheduler's thread for this block. Needs Linux."""
+    for task in Path("/proc/self/task").iterdir():
+        if (task / "comm").read_text().startswith(name):
+            return int((task / "schedstat").read_text().split()[0]) / 1e9
+    raise RuntimeError(f"no thread is named {name}")
+
+
+def live_load(
+    chain: Sequence[Any], x: np.ndarray, rate: float, packet: int, seconds: float
+) -> float:
+    """The share of a core that the chain's last block takes when samples come as from a radio."""
+    top, throttle, block = gr.top_block(), blocks.throttle(x.itemsize, rate), chain[-1]
+    throttle.set_max_noutput_items(packet)
+    top.connect(_repeated(top, x, 2**62), *chain[:-1], throttle)
+    _feed(top, throttle, block)
+    if block.output_signature().max_streams():
+        top.connect(block, blocks.null_sink(x.itemsize))
+    name = block.name()[:8]  # a long one is shortened in its thread's
+    top.start()
+    try:
+        sleep(min(seconds, 0.2))
+        before, started = _thread_seconds(name), perf_counter()
+        sleep(seconds)
+        return (_thread_seconds(name) - before) / (perf_counter() - started)
+    finally:
+        top.stop()
+        top.wait()
 
 
 def time_filters(num_taps: int, x: np.ndarray, d: np.ndarray, count: int, copies: int = 1) -> float:

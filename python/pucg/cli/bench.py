@@ -1,19 +1,21 @@
 """pucg bench"""
 
 from argparse import ArgumentParser, Namespace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pucg.cli.common import add_force
 from pucg.engine.backend import kernel
-from pucg.experiments import benchmark, liquid
+from pucg.experiments import benchmark, delivery, features, peers
 from pucg.experiments.benchmark import LIQUID, STOCK, Measurement
 from pucg.files.outputs import Outputs
 from pucg.measure.plots import PICTURE_SUFFIXES, figure
 from pucg.settings.checks import whole_number
 
 OURS = ("exactcg", "exactcg:mmax=4", "cg", "cg:mmax=15", "rls", "eds", "nlms")
-PARTS = ("equalizers", "taps", "m", "filters")
+PARTS = ("equalizers", "live", "features", "packets", "taps", "m", "filters")
+LIVE_RATES, LIVE_PACKETS = (250e3, 2e6), (363, 2040)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_force(parser)
 
 
-def _print_table(title: str, results: dict[str, Measurement], peers: tuple[str, ...]) -> None:
-    peer = max(peers, key=lambda name: results[name].rate)
+def _print_table(title: str, results: dict[str, Measurement], rivals: tuple[str, ...]) -> None:
+    peer = max(rivals, key=lambda name: results[name].rate)
     print(f"\n{title:<24}{'M symbols/s':>12}{f'× {peer}':>15}{'MSE, dB':>10}")
     for name, (rate, mse_db) in results.items():
         print(
@@ -38,11 +40,13 @@ def _print_table(title: str, results: dict[str, Measurement], peers: tuple[str, 
 
 def _equalizers(seconds: float, rounds: int, panel: Any) -> None:
     results = benchmark.compare(
-        30, [*STOCK, *OURS, *(LIQUID if liquid.library() else ())], seconds, rounds
+        30, [*STOCK, *OURS, *(LIQUID if peers.library("liquid") else ())], seconds, rounds
     )
     _print_table("30 taps", results, STOCK)
     print(
-        "liquid-dsp runs with no flowgraph." if liquid.library() else "liquid-dsp is not installed."
+        "liquid-dsp runs with no flowgraph."
+        if peers.library("liquid")
+        else "liquid-dsp is not installed."
     )
     if panel is not None:
         for name in "exactcg", "cg:mmax=15", "rls", "stock NLMS":
@@ -50,6 +54,50 @@ def _equalizers(seconds: float, rounds: int, panel: Any) -> None:
             panel.semilogx(1e6 * spent, levels, ".-", label=name)
         panel.set(title="Training 30 taps", xlabel="Time spent, µs", ylabel="MSE, dB")
         panel.legend()
+
+
+def _live(seconds: float, rounds: int) -> None:
+    print("\nProcessor time on a live stream, × the stock NLMS's")
+    for index, (rate, packet) in enumerate(product(LIVE_RATES, LIVE_PACKETS)):
+        loads = features.live_loads(rate, packet, seconds, min(rounds, 3))
+        stock = loads.pop("stock NLMS")
+        if not index:
+            print(
+                f"{'kS/s':>6}{'Packet':>8}{'Stock, % of a core':>20}"
+                + "".join(f"{name:>11}" for name in loads)
+            )
+        print(
+            f"{rate / 1e3:>6.0f}{packet:>8}{100 * stock:>20.1f}"
+            + "".join(f"{load / stock:>11.2f}" for load in loads.values()),
+            flush=True,
+        )
+
+
+def _features(seconds: float, rounds: int) -> None:
+    print(f"\n{'Feature':<28}{'M samples/s':>12}{'× peer':>8}  Peer")
+    for contest, ours, theirs in features.feature_rates(seconds, rounds):
+        peer = "; ".join(filter(None, [contest.peer, contest.note]))
+        print(f"{contest.feature:<28}{ours / 1e6:>12.2f}{ours / theirs:>8.2f}  {peer}", flush=True)
+    for name in "liquid", "speexdsp":
+        if not peers.library(name):
+            print(f"lib{name} is not installed, so its rows are left out.")
+
+
+def _packets(seconds: float, rounds: int, panel: Any) -> None:
+    print(f"\nSNR in dB at which half of the {delivery.PAYLOAD}-byte packets arrive")
+    for index, (title, channel) in enumerate(delivery.CHANNELS.items()):
+        curves = delivery.delivered(channel, max(10, int(50 * seconds * rounds)))
+        needs = {name: delivery.snr_for_half(shares) for name, shares in curves.items()}
+        print(
+            f"{title:<22}"
+            + ", ".join(f"{name} {f'{snr:.1f}' if snr else 'never'}" for name, snr in needs.items())
+        )
+        for (name, shares), style in zip(curves.items(), ("-", "--"), strict=False):
+            if panel is not None:
+                panel.plot(delivery.SNRS_DB, shares, f"C{index}{style}", label=f"{title}, {name}")
+    if panel is not None:
+        panel.set(title="Packets that arrive", xlabel="SNR, dB", ylabel="Share")
+        panel.legend(fontsize=7, loc="center right")
 
 
 def _taps(seconds: float, rounds: int, panel: Any) -> None:
@@ -99,18 +147,22 @@ def run(arguments: Namespace) -> None:
     rounds, seconds = whole_number("--rounds", arguments.rounds, 1), arguments.seconds
     if not 0 < seconds <= 60:
         raise ValueError(f"--seconds must be above 0 and at most 60, not {seconds}")
-    sections = {"equalizers": _equalizers, "taps": _taps, "m": _m}
+    sections = {"equalizers": _equalizers, "packets": _packets, "taps": _taps, "m": _m}
     chosen = [section for name, section in sections.items() if name in arguments.only]
     if arguments.plot and not chosen:
-        raise ValueError("--plot needs one of the parts equalizers, taps and m")
+        raise ValueError("--plot needs one of the parts equalizers, packets, taps and m")
     with Outputs(arguments.force) as outputs:
         staged = arguments.plot and outputs.stage(arguments.plot, PICTURE_SUFFIXES)
-        picture, panels = figure(1, len(chosen)) if staged else (None, [None] * len(chosen))
+        rows = 2 if len(chosen) == 4 else 1
+        picture, panels = (
+            figure(rows, len(chosen) // rows) if staged else (None, [None] * len(chosen))
+        )
         print(f"Kernel: {kernel()}. QPSK through the paper's channel at 20 dB.")
         for section, panel in zip(chosen, panels, strict=True):
             section(seconds, rounds, panel)
-        if "filters" in arguments.only:
-            _filters(seconds, rounds)
+        for name, table in {"live": _live, "features": _features, "filters": _filters}.items():
+            if name in arguments.only:
+                table(seconds, rounds)
         if picture:
             picture.savefig(staged)
         outputs.commit()

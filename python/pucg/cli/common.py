@@ -90,7 +90,7 @@ def open_capture(arguments: Namespace) -> Capture:
 
 
 def progress(pieces: Iterable[np.ndarray], total: float) -> Iterator[np.ndarray]:
-    with tqdm(total=round(total), unit_scale=True, disable=None, leave=False) as bar:
+    with tqdm(total=round(total) or None, unit_scale=True, disable=None, leave=False) as bar:
         for piece in pieces:
             yield piece
             bar.update(len(piece))

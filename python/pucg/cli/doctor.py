@@ -72,7 +72,9 @@ def _install_command(names: list[str]) -> str:
     if sys.prefix != sys.base_prefix or not marker.exists():
         return f"{PYTHON} -m pip install {' '.join(names)}"
     # The system's Python refuses a plain pip, and Debian has no package of sigmf.
-    packages = " ".join(f"python3-{name.replace('sigmf', 'pip')}" for name in names)
+    packages = " ".join(
+        f"python3-{name.replace('sigmf', 'pip').replace('_', '-')}" for name in names
+    )
     sigmf = f" && {PYTHON} -m pip install --user --break-system-packages sigmf"
     return f"sudo apt install {packages}{sigmf if 'sigmf' in names else ''}"
 
@@ -87,7 +89,7 @@ def _findings() -> Iterator[Finding]:
     else:
         remedy = "sudo apt install g++ python3-dev pybind11-dev, then install gr-pucg again"
         yield Finding("Kernel", "numpy, which is far slower than the C++ kernel", remedy)
-    names = ("matplotlib", "sigmf", "soundfile", "tqdm")
+    names = ("charset_normalizer", "matplotlib", "sigmf", "soundfile", "tqdm")
     if missing := [name for name in names if not find_spec(name)]:
         yield Finding("Commands", f"some need {', '.join(missing)}", _install_command(missing))
     yield from _gnu_radio()

@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 
 from pucg.cli.common import ALGORITHM_HELP, add_simulation_options, stage_folder
-from pucg.experiments.curves import save_learning, save_ser
+from pucg.experiments.curves import save_comparison, save_learning, save_ser
 from pucg.experiments.equalization import Equalization
 from pucg.experiments.runs import process_pool
 from pucg.files.outputs import Outputs
 from pucg.settings.algorithms import Algorithm, as_algorithm, parse_algorithm
+from pucg.settings.checks import number, whole_number
 from pucg.settings.constellations import NAMED
 from pucg.signals import PAPER_CHANNEL, decibels
 
@@ -17,7 +18,7 @@ def taps(text: str) -> tuple[complex, ...]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("curve", choices=["ser", "learning"])
+    parser.add_argument("curve", choices=["ser", "learning", "fading", "clock"])
     parser.add_argument(
         "--channel", type=taps, default=PAPER_CHANNEL, help="such as 1,0.5j (the paper's)"
     )
@@ -26,13 +27,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--m", type=int, nargs="+", help="try each in every algorithm that has a rule"
     )
-    parser.add_argument("--snr", type=float, nargs="+", help="in dB (ser: 4 to 14; learning: 20)")
+    parser.add_argument(
+        "--snr",
+        type=float,
+        nargs="+",
+        help="in dB (ser: 4 to 14; learning: 20; fading: 18; clock: 12)",
+    )
+    parser.add_argument(
+        "--values",
+        type=float,
+        nargs="+",
+        help="fading: Dopplers in cycles a symbol; clock: errors in ppm",
+    )
     parser.add_argument("--taps", type=int, default=30, help="(30)")
     parser.add_argument("--delay", type=int, help="decision delay (the middle)")
     parser.add_argument("--training", type=int, default=500, help="symbols (500)")
     parser.add_argument("--runs", type=int, default=50, help="(50)")
     parser.add_argument(
-        "--symbols", type=float, help="ser: most for one point (1e7); learning: length (1000)"
+        "--symbols", type=float, help="ser: most for one point (1e7); others: length (1000; 1e5)"
     )
     add_simulation_options(parser, "sweep")
 
@@ -58,7 +70,41 @@ def _algorithms(
     return found
 
 
+def _against_stock(arguments: Namespace) -> None:
+    from pucg.experiments.radio import COMPARISONS  # needs GNU Radio
+
+    compare, quantity, values, snr_db = COMPARISONS[arguments.curve]
+    fixed = ArgumentParser()
+    add_arguments(fixed)
+    for name in "channel", "constellation", "algorithms", "m", "taps", "delay", "training", "runs":
+        if getattr(arguments, name) != fixed.get_default(name):
+            raise ValueError(
+                f"the {arguments.curve} sweep has a link of its own, and takes no --{name}"
+            )
+    if len(arguments.snr or ()) > 1:
+        raise ValueError(f"the {arguments.curve} sweep takes one --snr")
+    snr_db = number("--snr", (arguments.snr or [snr_db])[0], -100, 200)
+    limits = (1e-7, 0.05) if arguments.curve == "fading" else (-20000, 20000)
+    values = tuple(sorted(number("--values", each, *limits) for each in arguments.values or values))
+    symbols = whole_number("--symbols", arguments.symbols or 10**5, 2048, 10**7)
+    names = [arguments.curve + suffix for suffix in (".png", ".csv")]
+    with Outputs(arguments.force) as outputs:
+        stem = stage_folder(outputs, arguments.output, names) / arguments.curve
+        points = [compare(value, snr_db, symbols, arguments.seed) for value in values]
+        curves = {label: [point[label] for point in points] for label in points[0]}
+        save_comparison(stem, quantity, values, curves, f"QPSK at {snr_db:g} dB", 1 / symbols)
+        outputs.commit()
+    print(f"{quantity}: {', '.join(f'{value:g}' for value in values)}")
+    for label, curve in curves.items():
+        print(f"{label}: {', '.join(f'{ser:.1e}' for ser in curve)}")
+
+
 def run(arguments: Namespace) -> None:
+    (_against_stock if arguments.curve in ("fading", "clock") else _against_theory)(arguments)
+    print(f"Wrote {arguments.output / arguments.curve}.png and .csv")
+
+
+def _against_theory(arguments: Namespace) -> None:
     link = Equalization(
         arguments.channel,
         arguments.constellation,
@@ -99,4 +145,3 @@ def run(arguments: Namespace) -> None:
                 rates = (f"{p.ser:.1e}" if p.errors else f"<{p.interval[1]:.1e}" for p in curve)
                 print(f"{label}: {', '.join(rates)}")
         outputs.commit()
-    print(f"Wrote {' and '.join(str(arguments.output / name) for name in names)}")

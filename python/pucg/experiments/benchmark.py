@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from pucg.blocks import timing
-from pucg.experiments.liquid import time_liquid
+from pucg.blocks import equalizer_cc, stock, timing
+from pucg.experiments.peers import time_liquid
 from pucg.receivers.equalizer import Equalizer, middle_delay
 from pucg.settings.constellations import power, random_symbols
 from pucg.signals import PAPER_CHANNEL, decibels, noise
@@ -24,7 +24,7 @@ class Measurement(NamedTuple):
     mse_db: float
 
 
-def _cyclic(taps: np.ndarray | Sequence[float], x: np.ndarray) -> np.ndarray:
+def cyclic(taps: np.ndarray | Sequence[float], x: np.ndarray) -> np.ndarray:
     """Filtered as if it repeated for ever, so that repeating it leaves no seam."""
     return np.fft.ifft(np.fft.fft(x) * np.fft.fft(taps, len(x)))
 
@@ -36,32 +36,36 @@ class Link:
     def __init__(self, num_taps: int, seed: int = 0) -> None:
         rng = np.random.default_rng(seed)
         self.num_taps, self.trained = num_taps, max(2000, 20 * num_taps)
-        self.sent = random_symbols(timing.POINTS, PERIOD, rng).astype(np.complex64)
+        self.sent = random_symbols(stock.POINTS, PERIOD, rng).astype(np.complex64)
         self.desired = np.roll(self.sent, middle_delay(num_taps, 1))
-        clean = _cyclic(PAPER_CHANNEL, self.sent)
+        clean = cyclic(PAPER_CHANNEL, self.sent)
         self.x = (clean + noise(rng, PERIOD, power(clean) / 10 ** (SNR_DB / 10))).astype(
             np.complex64
         )
 
     def run(self, name: str, count: int, kept: int) -> tuple[float, np.ndarray]:
         """The seconds taken, and the last `kept` squared errors relative to the symbols' power."""
-        setting = self.num_taps, self.sent, self.trained
         if name in LIQUID:
             seconds, y = time_liquid(
                 name[-5:], self.num_taps, self.x, self.desired, self.trained, count, kept
             )
         else:
+            late = self.desired[: self.trained]
             if name == "stock NLMS":
-                block = timing.stock_equalizer("nlms", 0.1, *setting)
+                block = stock.equalizer(self.num_taps, late)
             elif name == "stock LMS":
-                block = timing.stock_equalizer(
-                    "lms", 0.1 / (self.num_taps * power(self.x)), *setting
+                block = stock.equalizer(
+                    self.num_taps, late, "lms", 0.1 / (self.num_taps * power(self.x))
                 )
             else:
-                block = timing.our_equalizer(name, *setting)
-            seconds, y = timing.time_equalizer(block, self.x, count, kept)
+                block = equalizer_cc(
+                    self.num_taps, stock.POINTS, self.sent[: self.trained], 1, name, stock.TAG
+                )
+            seconds, y = timing.time_chain(
+                [stock.tagger(2**31 - 1), block], self.x, count, count - kept
+            )
         errors = y - self.desired[np.arange(count - kept, count) % PERIOD]
-        return seconds, np.abs(errors) ** 2 / power(timing.POINTS)
+        return seconds, np.abs(errors) ** 2 / power(stock.POINTS)
 
 
 def _count_for(seconds: float, run: Callable[[int], float], least: int) -> int:
@@ -70,6 +74,17 @@ def _count_for(seconds: float, run: Callable[[int], float], least: int) -> int:
     while (taken := run(count)) < seconds / 2 and count < 2**28:
         count *= int(np.clip(seconds / taken, 2, 8))
     return int(np.clip(count * seconds / taken, least, 2**30))
+
+
+def interleaved_rates(
+    runs: Sequence[Callable[[int], float]], seconds: float, rounds: int, least: int
+) -> list[float]:
+    """The median of each in items a second. A run returns the time that so many take."""
+    counts = [_count_for(seconds, run, least) for run in runs]
+    rates = [
+        [count / run(count) for run, count in zip(runs, counts, strict=True)] for _ in range(rounds)
+    ]
+    return np.median(rates, axis=0).tolist()
 
 
 def compare(
@@ -103,7 +118,7 @@ def error_against_time(name: str, rate: float, runs: int) -> tuple[np.ndarray, n
         return edges[1:] / rate, levels
 
     def fresh_call(link: Link, count: int) -> float:
-        equalizer = Equalizer(30, timing.POINTS, link.sent[: link.trained], algorithm=name)
+        equalizer = Equalizer(30, stock.POINTS, link.sent[: link.trained], algorithm=name)
         started = perf_counter()
         equalizer.process(link.x[:count])
         return perf_counter() - started
@@ -118,8 +133,9 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
     def case(
         num_taps: int, real: bool = False, level: float = 1, copies: int = 1
     ) -> Callable[[int], float]:
-        x = noise(rng, PERIOD, real=real)
-        d = _cyclic(noise(rng, num_taps, 1 / num_taps, real), x) + noise(rng, PERIOD, 1e-4, real)
+        period = max(PERIOD, 8 * num_taps)
+        x = noise(rng, period, real=real)
+        d = cyclic(noise(rng, num_taps, 1 / num_taps, real), x) + noise(rng, period, 1e-4, real)
         x, d = (
             (level * v.real).astype(np.float32) if real else (level * v).astype(np.complex64)
             for v in (x, d)
@@ -130,13 +146,13 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
         "64 complex taps": case(64),
         "640 complex taps": case(640),
         "512 real taps": case(512, real=True),
+        "4096 real taps": case(4096, real=True),
+        "65536 real taps": case(65536, real=True),
         "64 complex taps, silence": case(64, level=0),
         "64 complex taps, level 1e-20": case(64, level=1e-20),
         "64 complex taps, denormal input": case(64, level=1e-40),
         "640 complex taps, two filters": case(640, copies=2),
     }
-    counts = {name: _count_for(seconds, run, PERIOD) for name, run in cases.items()}
-    rates = [
-        [counts[name] / run(counts[name]) for name, run in cases.items()] for _ in range(rounds)
-    ]
-    return dict(zip(cases, np.median(rates, axis=0).tolist(), strict=True))
+    return dict(
+        zip(cases, interleaved_rates(list(cases.values()), seconds, rounds, PERIOD), strict=True)
+    )

@@ -1,7 +1,7 @@
 """Learning curves and SER curves, as plots and as CSV."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,4 +79,26 @@ def save_ser(
             for label, points in curves.items()
             for point in points
         ),
+    )
+
+
+def save_comparison(
+    stem: Path,
+    quantity: str,
+    values: Sequence[float],
+    curves: dict[str, list[float]],
+    title: str,
+    floor: float,
+) -> None:
+    """Rates of no errors are drawn at the `floor`."""
+    picture, (panel,) = figure(1, 1, 7, 4.8)
+    for label, rates in curves.items():
+        panel.semilogy(values, np.maximum(rates, floor), "o-", label=label)
+    panel.set(
+        title=title, xlabel=quantity, ylabel="SER", xscale="log" if min(values) > 0 else "linear"
+    )
+    panel.legend()
+    picture.savefig(stem.with_suffix(".png"))
+    write_csv(
+        stem.with_suffix(".csv"), [quantity, *curves], zip(values, *curves.values(), strict=True)
     )

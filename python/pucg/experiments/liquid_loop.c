@@ -1,4 +1,4 @@
-// Drives liquid-dsp's equalizers from C, since a Python call for each symbol would be unfair.
+// Drives liquid-dsp from C, since a Python call for each symbol would be unfair.
 #include <complex.h>
 #include <math.h>
 
@@ -23,3 +23,23 @@ static float complex decide(float complex y) {
 
 LOOP(eqlms, 0.1f)
 LOOP(eqrls, 0.999f)
+
+// Writes a QPSK frame with a CRC-32 and no payload code, at 2 samples a symbol. Returns its length.
+long send_frame(const unsigned char* data, unsigned length, float complex* x) {
+    static flexframegen generator;
+    flexframegenprops_s properties = {LIQUID_CRC_32, LIQUID_FEC_NONE, LIQUID_FEC_NONE,
+                                      LIQUID_MODEM_QPSK};
+    if (!generator) generator = flexframegen_create(&properties);
+    flexframegen_assemble(generator, NULL, data, length);
+    long count = flexframegen_getframelen(generator);
+    flexframegen_write_samples(generator, x, count);
+    return count;
+}
+
+long receive_frames(float complex* x, long count) {
+    flexframesync receiver = flexframesync_create(NULL, NULL);
+    flexframesync_execute(receiver, x, count);
+    long valid = flexframesync_get_framedatastats(receiver).num_payloads_valid;
+    flexframesync_destroy(receiver);
+    return valid;
+}

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from pucg.filters.normal import NormalEquations, Pair, Transform
+from pucg.filters.normal import Pair, Transform, settled
 from pucg.recording import PIECE
 
 MOST_PIECES = 12
@@ -29,8 +29,11 @@ def strongest_path(pair: Pair, max_delay: int) -> int | None:
     length = min(PIECE, pair.recordings[0].count)
     transform = Transform(length + 2 * max_delay, pair.dtype.kind != "c")
     cross, powers = np.zeros((2, 1))
+    # Files that begin or end together would match there, in the bands that x leaves empty.
+    inside = np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1))
+    taper = np.sin(np.pi / 2 * np.minimum(1, inside / 32)) ** 2
     for start in _lively_pieces(pair, max_delay):
-        x = transform.forward(pair.read(0, start, length))
+        x = transform.forward(pair.read(0, start, length) * taper)
         d = transform.forward(pair.read(1, start - max_delay, length + 2 * max_delay))
         cross, powers = cross + x.conj() * d, powers + np.abs(x) ** 2
     # Whitened, since the correlation of speech or a sweep is too broad to show a path.
@@ -46,15 +49,17 @@ def best_first_tap(pair: Pair, num_taps: int, delay: int) -> int:
     """Of the places that hold the strongest path, the middle one of those that fit about best."""
     earliest = delay - num_taps + 1
     try:
-        wide = NormalEquations(pair, 2 * num_taps - 1, earliest)
+        wide, taps = settled(pair, 2 * num_taps - 1, earliest)
     except ValueError:  # too short to choose
         return delay - num_taps // 2
-    taps, left = wide.settle(), {}
+    left: dict[int, float] = {}
     low, high = 0, num_taps - 1
     while True:
         for place in np.unique(np.linspace(low, high, TRIED_AT_ONCE + 1).round().astype(int)):
             if place not in left:
-                left[place] = wide.left_over(wide.solve(taps, slice(place, place + num_taps)))
+                left[place] = wide.left_over(
+                    wide.solve(taps, slice(place, place + num_taps), tolerance=2e-3)
+                )
         places, bound = sorted(left), AS_GOOD * min(left.values()) + 1e-10 * wide.energy
         good = [at for at, place in enumerate(places) if left[place] <= bound]
         if len(good) > 1 or high - low <= TRIED_AT_ONCE:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pucg.filters.alignment import best_first_tap, strongest_path
 from pucg.filters.filter import AdaptiveFilter
-from pucg.filters.normal import KEPT_SAMPLES, NormalEquations, Pair, Rows, pieces_of
+from pucg.filters.normal import KEPT_SAMPLES, Pair, Rows, pieces_of, settled
 from pucg.recording import Recording
 from pucg.settings import checks
 from pucg.signals import decibels
@@ -48,8 +48,7 @@ class Fitter:
                 )
             first_tap = best_first_tap(self.pair, num_taps, self._delay)
         first_tap = checks.whole_number("first_tap", first_tap, -(2**62))
-        self.equations = NormalEquations(self.pair, num_taps, first_tap)
-        self.taps = self.equations.settle()
+        self.equations, self.taps = settled(self.pair, num_taps, first_tap)
         self._least = self.equations.left_over(self.taps) * self._optimism()
 
     def result(self, taps: np.ndarray) -> FilterFit:
@@ -61,10 +60,7 @@ class Fitter:
 
     def residual(self, taps: np.ndarray) -> Iterator[np.ndarray]:
         """What the taps leave of all of d."""
-        equations, offset = self.equations, self.equations.offset(taps)
-        for start, count in pieces_of([(0, self.pair.recordings[1].count)], len(taps)):
-            (output,) = Rows(equations.window(start, count)[None], len(taps)).times(taps)
-            yield self.pair.read(1, start, count) - output - offset
+        return self.equations.residual(taps, [(0, self.pair.recordings[1].count)])
 
     def adapt(self, model: AdaptiveFilter) -> Iterator[np.ndarray]:
         """Run a filter through all of d, learning only from the valid runs, and yield its error."""
@@ -88,8 +84,9 @@ class Fitter:
         """
         equations, num_taps = self.equations, self.equations.num_taps
         most = max(1, int(HELD_OUT * equations.count))
+        longest = max(stop - start for start, stop in equations.runs)
         blocks = min(most, 256, KEPT_SAMPLES // num_taps)
-        length = min(most // blocks, max(8, 4096 // blocks), max(b - a for a, b in equations.runs))
+        length = min(most // blocks, max(1, equations.count // (8 * num_taps)), 16, longest)
         runs = np.array(
             [(start, stop - length + 1) for start, stop in equations.runs if stop - start >= length]
         )

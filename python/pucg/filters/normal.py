@@ -44,7 +44,12 @@ class Rows:
 
 
 class Pair:
-    """x and d in double precision, less their means, with x moved so that tap 0 has no delay."""
+    """x and d in double precision, less their means.
+
+    If the system was `at_rest`, x is zero outside its recording. Otherwise it is not known there.
+    """
+
+    at_rest = False
 
     def __init__(self, x: Recording, d: Recording) -> None:
         self.recordings, self.dtype = (x, d), np.result_type(x.dtype, d.dtype, np.float64)
@@ -67,13 +72,18 @@ class Pair:
     def read(self, which: int, start: int, count: int) -> np.ndarray:
         recording = self.recordings[which]
         samples = recording.read(start, count).astype(self.dtype)
-        samples[max(0, -start) : max(0, recording.count - start)] -= self._means[which]
+        known = (
+            slice(None) if self.at_rest else slice(max(0, -start), max(0, recording.count - start))
+        )
+        samples[known] -= self._means[which]
         return finite(samples)
 
     def runs(self, num_taps: int, first_tap: int) -> list[tuple[int, int]]:
         """The stretches of d that are valid, and for which every tap has a valid sample of x."""
         x, d = self.recordings
-        begin, end = max(0, first_tap + num_taps - 1), min(d.count, x.count + first_tap)
+        overhang = (num_taps - 1) * self.at_rest
+        begin = max(0, first_tap + num_taps - 1 - overhang)
+        end = min(d.count, x.count + first_tap + overhang)
         flaws = np.vstack([self._flaws[0] + [first_tap, first_tap + num_taps - 1], self._flaws[1]])
         flaws = flaws[np.argsort(flaws[:, 0])]
         starts = np.maximum.accumulate(np.append(begin, flaws[:, 1]))
@@ -160,6 +170,11 @@ class NormalEquations:
         left = self.energy - np.vdot(taps, 2 * self.cross - self.times(taps)).real
         return max(float(left), 1e-14 * self.energy)
 
+    def residual(self, taps: np.ndarray, runs: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+        for start, count in pieces_of(runs, len(taps)):
+            (output,) = Rows(self.window(start, count)[None], len(taps)).times(taps)
+            yield self.pair.read(1, start, count) - output - self.offset(taps)
+
     def settle(self) -> np.ndarray:
         """Solve, and lower the ridge for as long as the noise proves lower than was thought."""
         taps = np.zeros_like(self.cross)
@@ -174,8 +189,13 @@ class NormalEquations:
         start: np.ndarray,
         free: slice = slice(None),
         without: tuple[Rows, np.ndarray] | None = None,
+        tolerance: float | None = None,
     ) -> np.ndarray:
-        """With only the `free` taps, and `without` some rows and their d."""
+        """With only the `free` taps, and `without` some rows and their d.
+
+        It stops once eight steps win less than a share of the residual, the `tolerance`.
+        """
+        tolerance = tolerance or 1e-3 * self.num_taps / self.count
         ridge = (
             RIDGE * self.num_taps * self.noise * self._x_energy / self.energy
             + 1e-13 * self._x_energy
@@ -193,7 +213,11 @@ class NormalEquations:
         residual = mask * (self.cross - (without[0].adjoint(without[1]) if without else 0)) - times(
             taps
         )
-        for _ in range(MOST_STEPS):
+        enough = self.left_over(taps) * tolerance
+        wins: list[float] = []
+        while len(wins) < MOST_STEPS and (
+            len(wins) < 8 or sum(wins[-8:]) > enough - tolerance * sum(wins)
+        ):
             eased = (
                 mask
                 * self._transform.back(inverse * self._transform.forward(residual))[: self.num_taps]
@@ -205,7 +229,29 @@ class NormalEquations:
             product = times(direction)
             step = gain / np.vdot(direction, product).real
             taps, residual = taps + step * direction, residual - step * product
+            wins.append(step * gain)
         return taps
 
     def _spectrum(self, auto: np.ndarray) -> np.ndarray:
         return 2 * self._transform.forward(auto).real - auto[0].real
+
+
+def settled(pair: Pair, num_taps: int, first_tap: int) -> tuple[NormalEquations, np.ndarray]:
+    """The equations and their solution, with the rows at x's ends unless they fit worse.
+
+    A sweep that starts with the recording has its first band in those rows alone.
+    """
+    pair.at_rest = True
+    equations = NormalEquations(pair, num_taps, first_tap)
+    taps, x = equations.settle(), pair.recordings[0]
+    ends = [
+        (first_tap, first_tap + num_taps - 1),
+        (x.count + first_tap, x.count + first_tap + num_taps - 1),
+    ]
+    outer = [(max(a, c), min(b, d)) for a, b in ends for c, d in equations.runs]
+    errors = np.concatenate([np.zeros(0), *equations.residual(taps, outer)])
+    if np.vdot(errors, errors).real <= (1.5 * len(errors) + 10) * equations.noise:
+        return equations, taps
+    pair.at_rest = False
+    equations = NormalEquations(pair, num_taps, first_tap)
+    return equations, equations.settle()
