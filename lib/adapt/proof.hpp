@@ -28,6 +28,16 @@ public:
     // Of the filter's output, what is subtracted.
     Real share() const { return now_.share; }
 
+    // Says whether the taps came from the user, who is believed until they fail.
+    void credit(bool given) { now_.earned = given; }
+    // Whether the taps were only fitted to the noise before this, the first word.
+    bool outgrown(Real level) {
+        if (now_.earned || !(level > Real(FIRST_WORD) * now_.level))
+            return false;
+        trust();
+        return std::exchange(now_.level, level) != 0;
+    }
+
     // What to subtract from the targets, at `slot` in the group.
     PUCG_INLINE Pack vet(int slot, Pack targets, Pack estimates) {
         const Vector power = targets.power();
@@ -56,7 +66,7 @@ public:
         now_.score = std::clamp(now_.score + evidence, Real(PROOF_FLOOR), Real(PROOF_CEILING));
         now_.share = std::clamp(1 + now_.score / Real(PROOF_FADE), Real(0), Real(1));
         if (now_.score == Real(PROOF_CEILING))
-            now_.proved = std::min(now_.proved + GROUP, YOUTH * taps_);
+            now_.proved = std::min(now_.proved + GROUP, YOUTH * taps_), now_.earned = true;
         return now_.score == Real(PROOF_FLOOR) && std::exchange(now_.proved, 0) == YOUTH * taps_;
     }
 
@@ -65,6 +75,8 @@ private:
     struct {
         Real score = 0, share = 1, peak = 0;
         int proved = 0; // samples spent at the ceiling
+        Real level = 0; // of the input, when the taps began to learn
+        bool earned = false;
     } now_;
     Array<Real> targets_, errors_;
 };

@@ -50,8 +50,17 @@ public:
     }
     PUCG_INLINE bool clean_since(std::int64_t clock) const { return clock >= now_.clean_from; }
 
-    // Follows one signal's level. Call `end_frame` after the last.
-    PUCG_INLINE void follow(int signal, Real power) {
+    bool has_outliers() const { return now_.bad & ~now_.invalid; }
+    // Outliers are only the peaks of a new level if much of their frame has risen too.
+    template <class Power> void inspect(int signal, Power power_at) {
+        int risen = 0;
+        for (int k = 0; k < FRAME && now_.levels[signal] > 0; ++k)
+            risen += power_at(k) > Real(SWELL) * now_.levels[signal];
+        now_.swelling |= risen > FRAME / 4;
+    }
+
+    // Follows one signal's level, and returns it. Call `end_frame` after the last.
+    PUCG_INLINE Real follow(int signal, Real power) {
         Real& level = now_.levels[signal];
         if (now_.bad && level > 0 && !lasting())
             power = std::min(power, 2 * level);
@@ -59,11 +68,12 @@ public:
             level = std::max(power, level * Real(LEVEL_DECAY));
         now_.limits[signal] =
             level > 0 && level < largest / Real(OUTLIER) ? level * Real(OUTLIER) : largest;
+        return level;
     }
     PUCG_INLINE void end_frame(std::int64_t clock) {
         if (now_.bad && lasting())
             now_.clean_from = std::max(clock, now_.valid_from);
-        now_.bad = now_.invalid = 0;
+        now_.bad = now_.invalid = 0, now_.swelling = false;
     }
     // The signal is now this many times as powerful, through no fault of its own.
     void rescale(int signal, Real factor) {
@@ -76,7 +86,7 @@ private:
     static constexpr Real largest = std::numeric_limits<Real>::max() / Real(1e8);
 
     bool lasting() const {
-        return __builtin_popcountll(now_.bad & ~now_.invalid) > LASTING_OUTLIERS;
+        return now_.swelling || __builtin_popcountll(now_.bad & ~now_.invalid) > LASTING_OUTLIERS;
     }
     PUCG_RARE void mark(unsigned bad, unsigned invalid, int first, int sps) {
         for (int k = 0; k < lanes; ++k) {
@@ -90,6 +100,7 @@ private:
     const int span_;
     struct {
         std::uint64_t bad = 0, invalid = 0; // a bit for each output of the frame
+        bool swelling = false;
         std::int64_t clean_from = INT32_MIN, valid_from = 0;
         Real levels[max_inputs + 1] = {}, limits[max_inputs + 1] = {};
     } now_;

@@ -69,6 +69,7 @@ public:
         adapter_.restart(weight);
         guard_.reset();
         proof_.trust();
+        proof_.credit(adapter_.taps.energy(lines_.taps) > 0);
     }
 
     void configure(const Algorithm& algorithm) override {
@@ -80,6 +81,7 @@ public:
                                   : adapter_.make_learner(algorithm.method, lines_);
             adapter_.taps.assign(adapter_.taps, proof_.share(), lines_.taps);
             proof_.trust();
+            proof_.credit(adapter_.taps.energy(lines_.taps) > 0);
             adapter_.replace(std::move(learner));
             convolver_ = std::move(convolver);
         }
@@ -245,10 +247,25 @@ private:
     }
 
     void end_frame() {
-        for (int input = 0; input < lines_.forward.inputs; ++input)
-            screen_.follow(input, lines_.forward.moments(input).power);
-        screen_.follow(lines_.forward.inputs, desired_.energy(FRAME) / FRAME);
+        const int inputs = lines_.forward.inputs;
+        if (screen_.has_outliers())
+            inspect_frame();
+        Real level = 0;
+        for (int input = 0; input < inputs; ++input)
+            level += screen_.follow(input, lines_.forward.moments(input).power);
+        screen_.follow(inputs, desired_.energy(FRAME) / FRAME);
         screen_.end_frame(now_.clock);
+        if (proving_ && now_.learning && proof_.outgrown(level)) {
+            guard_.reset();
+            act(Action::recover);
+        }
+    }
+    PUCG_RARE void inspect_frame() {
+        const int inputs = lines_.forward.inputs;
+        const View<Sample> x = lines_.forward.arrived();
+        for (int input = 0; input < inputs; ++input)
+            screen_.inspect(input, [&](int k) { return x[k * inputs + input].power(); });
+        screen_.inspect(inputs, [&](int k) { return desired_[k].power(); });
     }
 
     const Layout layout_;

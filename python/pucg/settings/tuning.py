@@ -15,6 +15,8 @@ FRAME = 64
 OUTLIER = 1000.0
 # With more outliers than this, a frame is no impulse but a new level.
 LASTING_OUTLIERS = 16
+# A steady signal passes this multiple of its level in a twentieth of its samples at most.
+SWELL = 4.0
 # What is left of the level after a frame. Slow, so that a pause does not make a word an outlier.
 LEVEL_DECAY = 0.995
 
@@ -68,6 +70,8 @@ TREND_DECAY = 0.7
 PROOF_CEILING = 256.0
 PROOF_FLOOR = -64.0
 PROOF_FADE = 32.0
+# Taps that have done no good yet are cleared when the input rises by this much: 15 dB.
+FIRST_WORD = 30.0
 # The output's power may not pass this multiple of the recent peak of d: 1.27 in amplitude.
 PEAK_LIMIT = 1.62
 # What is left of that peak after a group: it lasts about 8,000 samples.

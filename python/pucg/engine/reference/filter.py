@@ -48,6 +48,7 @@ class FilterLoop:
             self.form = type(algorithm), self.by_fft
             self.adapter.taps *= self.proof.share
             self.proof.trust()
+            self.proof.earned = bool(self.adapter.taps.any())
             self.adapter.replace(
                 LongCGLearner(self.lines)
                 if self.by_fft
@@ -68,6 +69,7 @@ class FilterLoop:
         self.adapter.restart(weight)
         self.guard.reset()
         self.proof.trust()
+        self.proof.earned = bool(taps.any())
 
     @np.errstate(all="ignore")
     def filter(
@@ -167,11 +169,21 @@ class FilterLoop:
                 elif action != Action.SKIP:
                     self._act(action)
         if clock % FRAME == 0 and self.layout.guard:
-            for signal, values in enumerate([*self.lines.forward.last(FRAME).T, self.desired]):
-                screen.follow(signal, energy(values) / FRAME)
-            screen.end_frame(clock)
+            self._end_frame()
         flags, self.guard.flags = flags | self.guard.flags, 0
         return flags
+
+    def _end_frame(self) -> None:
+        screen = self.screen
+        signals = list(enumerate([*self.lines.forward.last(FRAME).T, self.desired]))
+        for signal, values in signals:
+            screen.inspect(signal, values)
+        for signal, values in signals:
+            screen.follow(signal, energy(values) / FRAME)
+        screen.end_frame(self.clock)
+        if self.proving and self.learning and self.proof.outgrown(float(screen.levels[:-1].sum())):
+            self.guard.reset()
+            self._act(Action.RECOVER)
 
     def _act(self, action: Action) -> None:
         if action == Action.RECOVER or not isfinite(energy(self.adapter.taps)):

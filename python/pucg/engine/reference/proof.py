@@ -14,11 +14,22 @@ class Proof:
     def __init__(self, size: int) -> None:
         self.size, self.peak = size, 0.0
         self.targets, self.errors = np.zeros((2, t.GROUP))
+        self.level = 0.0  # of the input, when the taps began to learn
+        self.earned = False  # the taps came from the user, or have at some time done good
         self.trust()
 
     def trust(self) -> None:
         self.score, self.share = 0.0, 1.0  # of the filter's output, what is subtracted
         self.proved = 0  # samples spent at the ceiling
+
+    def outgrown(self, level: float) -> bool:
+        """Whether the taps were only fitted to the noise before this, the first word."""
+        first, risen = self.level == 0, level > t.FIRST_WORD * self.level
+        if self.earned or not risen:
+            return False
+        self.level = level
+        self.trust()
+        return not first
 
     def vet(self, slot: int, targets: np.ndarray, estimates: np.ndarray) -> np.ndarray:
         """What to subtract from the targets, from `slot` in the group on."""
@@ -41,7 +52,7 @@ class Proof:
         self.score = min(max(self.score + evidence, t.PROOF_FLOOR), t.PROOF_CEILING)
         self.share = min(max(1 + self.score / t.PROOF_FADE, 0), 1)
         if self.score == t.PROOF_CEILING:
-            self.proved = min(self.proved + t.GROUP, t.YOUTH * self.size)
+            self.proved, self.earned = min(self.proved + t.GROUP, t.YOUTH * self.size), True
         if self.score > t.PROOF_FLOOR:
             return False
         failed, self.proved = self.proved == t.YOUTH * self.size, 0

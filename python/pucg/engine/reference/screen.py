@@ -14,6 +14,7 @@ class Screen:
         self.clean_from, self.valid_from = -(2**31), 0
         self.bad: set[int] = set()  # outputs of this frame
         self.invalid: set[int] = set()
+        self.swelling = False
 
     def check(self, signal: int, values: np.ndarray, slot: int, sps: int) -> np.ndarray:
         """One signal's samples from this slot on, with zeros for those that are not numbers."""
@@ -44,7 +45,13 @@ class Screen:
     @property
     def lasting(self) -> bool:
         """Whether this frame's outliers are no impulse but a new level."""
-        return len(self.bad - self.invalid) > t.LASTING_OUTLIERS
+        return self.swelling or len(self.bad - self.invalid) > t.LASTING_OUTLIERS
+
+    def inspect(self, signal: int, values: np.ndarray) -> None:
+        """Outliers are only the peaks of a new level if much of their frame has risen too."""
+        if self.bad - self.invalid and self.levels[signal] > 0:
+            risen = np.abs(values) ** 2 > t.SWELL * self.levels[signal]
+            self.swelling |= np.count_nonzero(risen) > t.FRAME // 4
 
     def follow(self, signal: int, power: float) -> None:
         level = self.levels[signal]
@@ -57,7 +64,7 @@ class Screen:
     def end_frame(self, clock: int) -> None:
         if self.lasting:
             self.clean_from = max(clock, self.valid_from)
-        self.bad, self.invalid = set(), set()
+        self.bad, self.invalid, self.swelling = set(), set(), False
 
     def rescale(self, signal: int, factor: float) -> None:
         """The signal is now this many times as powerful, through no fault of its own."""
