@@ -52,7 +52,8 @@ public:
 
     bool has_outliers() const { return now_.bad & ~now_.invalid; }
     // Outliers are only the peaks of a new level if much of their frame has risen too.
-    template <class Power> void inspect(int signal, Power power_at) {
+    template <class Power>
+    void inspect(int signal, Power power_at) {
         int risen = 0;
         for (int k = 0; k < FRAME && now_.levels[signal] > 0; ++k)
             risen += power_at(k) > Real(SWELL) * now_.levels[signal];

@@ -4,7 +4,7 @@ import ctypes
 import inspect
 import logging
 from collections.abc import Sequence
-from time import sleep
+from time import monotonic, sleep
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ log = logging.getLogger("pucg")
 ITEMS_A_CALL = 32768
 # Seconds that a subscriber has to read the last messages, before it hears that they have ended.
 LAST_WORD = 0.02
+# Waking a Python block costs more than its work, so small packets gather: for so many seconds at
+# most, or until there are about so many items.
+GATHERING, GATHERED = 0.002, 2048
 
 _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -56,6 +59,7 @@ class Block(gr.basic_block):
         signature = gr.gateway.py_io_signature(required_outputs, len(outputs), outputs)
         super().__init__(name, list(inputs), signature)
         self.error: Exception | None = None
+        self._called_at = self._pause = 0.0
         self._granule = max(1, round(1 / decimation))
         self._decimation, self._needed = decimation, [1] * len(inputs)
         self._input_types, self._output_types = (
@@ -117,6 +121,9 @@ class Block(gr.basic_block):
 
     def handle_forecast(self, outputs: int, inputs: int) -> list[int]:
         """Take whatever there is. Asking for more makes the scheduler try ever smaller calls."""
+        if self._pause:  # here, since the last call's outputs have now been passed on
+            sleep(self._pause)
+            self._pause = 0.0
         return self._needed
 
     def handle_general_work(
@@ -139,6 +146,10 @@ class Block(gr.basic_block):
             self._fail(error)
             return -1
         self.consume_each(taken)
+        now, before = monotonic(), self._called_at
+        self._called_at = now
+        if 0 < count == taken < GATHERED * 3 // 4:
+            self._pause = min(GATHERING, (now - before) * GATHERED / count)
         if outputs and inputs:
             # With no input, the scheduler halves its request down to this, with a forecast each
             # time. So much room is there already, so the block never waits for it.

@@ -134,6 +134,8 @@ def _m(seconds: float, rounds: int, panel: Any) -> None:
 def _filters(seconds: float, rounds: int) -> None:
     rates = benchmark.filter_rates(seconds, rounds)
     print(f"\n{'Adaptive filter':<34}{'M samples/s':>12}")
+    for size in 256, 4096, 65536:
+        rates[f"{size} real taps, from the start"] = benchmark.starting_rate(size, min(rounds, 3))
     for name, rate in rates.items():
         print(f"{name:<34}{rate / 1e6:>12.2f}")
     short, long = rates["64 complex taps"], rates["640 complex taps"]

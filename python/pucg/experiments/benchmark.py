@@ -6,10 +6,12 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
+from scipy import signal
 from tqdm import tqdm
 
 from pucg.blocks import equalizer_cc, stock, timing
 from pucg.experiments.peers import time_liquid
+from pucg.filters.filter import AdaptiveFilter
 from pucg.receivers.equalizer import Equalizer, middle_delay
 from pucg.settings.constellations import power, random_symbols
 from pucg.signals import PAPER_CHANNEL, decibels, noise
@@ -133,9 +135,8 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
     def case(
         num_taps: int, real: bool = False, level: float = 1, copies: int = 1
     ) -> Callable[[int], float]:
-        period = max(PERIOD, 8 * num_taps)
-        x = noise(rng, period, real=real)
-        d = cyclic(noise(rng, num_taps, 1 / num_taps, real), x) + noise(rng, period, 1e-4, real)
+        x = noise(rng, PERIOD, real=real)
+        d = cyclic(noise(rng, num_taps, 1 / num_taps, real), x) + noise(rng, PERIOD, 1e-4, real)
         x, d = (
             (level * v.real).astype(np.float32) if real else (level * v).astype(np.complex64)
             for v in (x, d)
@@ -146,8 +147,6 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
         "64 complex taps": case(64),
         "640 complex taps": case(640),
         "512 real taps": case(512, real=True),
-        "4096 real taps": case(4096, real=True),
-        "65536 real taps": case(65536, real=True),
         "64 complex taps, silence": case(64, level=0),
         "64 complex taps, level 1e-20": case(64, level=1e-20),
         "64 complex taps, denormal input": case(64, level=1e-40),
@@ -156,3 +155,17 @@ def filter_rates(seconds: float, rounds: int) -> dict[str, float]:
     return dict(
         zip(cases, interleaved_rates(list(cases.values()), seconds, rounds, PERIOD), strict=True)
     )
+
+
+def starting_rate(num_taps: int, rounds: int) -> float:
+    """Samples a second over the first 24 N of coloured real input, through the class."""
+    rng = np.random.default_rng(0)
+    x = signal.lfilter([1], [1, -1.6, 0.9], rng.standard_normal(24 * num_taps))
+    d = signal.fftconvolve(x, rng.standard_normal(num_taps))[: len(x)]
+    d += noise(rng, len(d), 1e-4 * power(d), real=True)
+    times = []
+    for _ in range(rounds):
+        started = perf_counter()
+        AdaptiveFilter(num_taps, dtype=np.float32).process(x, d)
+        times.append(perf_counter() - started)
+    return len(x) / float(np.median(times))

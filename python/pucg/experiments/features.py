@@ -16,6 +16,7 @@ from pucg.experiments.benchmark import PERIOD, Link, cyclic, interleaved_rates
 from pucg.experiments.delivery import stream_of
 from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.fit import fit_filter
+from pucg.receivers.front_end import FrontEnd
 from pucg.receivers.packets import PacketReceiver, PacketTransmitter
 from pucg.settings.constellations import Geometry, power, qam, random_symbols
 from pucg.signals import PAPER_CHANNEL, decibels, link_response, noise, upsample
@@ -138,18 +139,19 @@ def _equalizers() -> Iterator[Contest]:
 def _others() -> Iterator[Contest]:
     rng = np.random.default_rng(0)
     x = noise(rng, PERIOD)
-    training = random_symbols("qpsk", 100)
+    front_end, samples = FrontEnd(2.048e6, 5e4, 2e5), x.astype(np.complex64)
     yield Contest(
-        "Front end and burst search",
-        "stock tuner alone",
-        _chain(lambda: [ours.receive_chain_c(2.048e6, 5e4, "qpsk", training, 500, 2e5)], x),
+        "Front end, 2.048 MS/s",
+        "stock tuning filter and resampler",
+        _calls(lambda: front_end.process(samples), len(x)),
         _chain(lambda: stock.tuner(2.048e6, 5e4, 2e5), x),
     )
+    symbols = random_symbols("16qam", PERIOD) + x / 10
     yield Contest(
         "Soft bits",
         "stock soft decoder",
-        _chain(lambda: [ours.soft_bits_cf("16qam")], x),
-        _chain(lambda: [stock.soft_decoder()], x),
+        _chain(lambda: [ours.soft_bits_cf("16qam")], symbols),
+        _chain(lambda: [stock.soft_decoder()], symbols),
     )
     u, d = x.real[:20000], np.convolve(x.real[:20000], x.imag[:256])[:20000] + x.imag[-20000:]
     yield Contest(

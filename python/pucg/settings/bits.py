@@ -10,6 +10,8 @@ from pucg.settings.constellations import Geometry, as_points, is_psk, power
 
 # Symbols from which the noise is measured, and the rounds that it takes at an SER of 0.2.
 MEASURED, ROUNDS = 2048, 12
+# Soft bits go no further than about this, which single precision can still take the exponent of.
+SUREST = 80
 
 
 def _gray(levels: np.ndarray) -> np.ndarray:
@@ -65,17 +67,25 @@ class BitMapping:
         """ln P(1)/P(0) for each bit, as float32. The noise is measured unless it is given."""
         symbols = checks.signal("symbols", symbols, np.complex64)
         known = np.isfinite(symbols)
-        symbols = np.where(known, symbols, 0)
+        symbols = symbols if known.all() else np.where(known, symbols, 0)
         if noise_power is None:
             noise_power = self.noise_power(symbols)
         noise_power = checks.number("noise_power", noise_power, 1e-30, 1e30)
-        soft, ones = np.empty((len(symbols), self.bits_per_symbol), np.float32), self._bits.T > 0
-        piece = max(1, 2**16 // len(self.points))
+        soft, piece = (
+            np.empty((len(symbols), self.bits_per_symbol), np.float32),
+            max(16, 2**15 // len(self.points)),
+        )
+        ones = self._bits.T.astype(np.float32)
+        # Log-likelihoods less the part that all points share.
+        plane = self.points.view(np.float32).reshape(-1, 2) * np.float32(2 / noise_power)
+        offsets = np.abs(self.points[:, None]) ** 2 * np.float32(1 / noise_power)
         for at in range(0, len(symbols), piece):
-            scores = self._scores(symbols[at : at + piece], noise_power)
-            for bit, chosen in enumerate(ones):
-                soft[at : at + piece, bit] = _log_sum(scores[chosen]) - _log_sum(scores[~chosen])
-        return (soft * known[:, None]).ravel()
+            scores = plane @ symbols[at : at + piece].view(np.float32).reshape(-1, 2).T - offsets
+            scores -= scores.max(axis=0)
+            weights = np.exp(np.fmax(scores, -SUREST, scores), scores)
+            soft[at : at + piece] = np.log((ones @ weights) / ((1 - ones) @ weights)).T
+        soft[~known] = 0
+        return soft.ravel()
 
     def noise_power(self, symbols: np.ndarray) -> float:
         """The most likely one, in both directions together. Decisions alone would understate it."""
@@ -87,12 +97,3 @@ class BitMapping:
             weights = np.exp((distances.min(axis=0) - distances) / np.float32(found))
             found = float(((weights * distances).sum(axis=0) / weights.sum(axis=0)).mean())
         return found
-
-    def _scores(self, symbols: np.ndarray, noise_power: float) -> np.ndarray:
-        """The log-likelihood of each point, in rows."""
-        return np.abs(symbols - self.points[:, None]) ** 2 * np.float32(-1 / noise_power)
-
-
-def _log_sum(scores: np.ndarray) -> np.ndarray:
-    best = scores.max(axis=0)
-    return best + np.log(np.exp(np.maximum(scores - best, -30)).sum(axis=0))
