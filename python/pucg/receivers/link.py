@@ -44,11 +44,19 @@ class Link:
         self.takes_taps = False  # from a fit. The paper's algorithms find their own.
         self.established = False  # it has worked at some time
         self.mark_lag = 0  # outputs by which trainings have proved to lie after their marks
+        self.mark_is_close_call = False  # the last lay about midway between two symbols
+        self.new_step = 0.0  # if set, the next training starts afresh with it
         self.news: list[str] = []  # events for the next output that is delivered
         engine.start(Estimate(self.position, self.step))
 
     def status(self) -> Status:
         return Status(*self.engine.status())
+
+    @property
+    def following(self) -> bool:
+        """Whether the next training must keep the count of the symbols before it."""
+        status = self.status()
+        return self.established and (status.locked or status.moving)
 
     def estimate(self, kept: bool = False) -> Estimate:
         return Estimate(*self.engine.estimate(kept))

@@ -89,11 +89,16 @@ class Start(NamedTuple):
 def begin_training(link: Link) -> Phase:
     start = Start(link.count, link.position)
     link.news.append("training")
+    step, link.new_step = link.new_step, 0.0
+    if step and link.may_learn:
+        link.news.append("restart")
+        link.start(link.estimate()._replace(step=step, resampling=True, weight=0), link.count)
+        return Training(link, start, tracks=False)
     if (
         link.established
         and link.layout.guard
         and len(link.training) >= FEWEST_CHECKED
-        and link.status().locked
+        and link.following
     ):
         return Checking(link, start)
     return Training(link, start, tracks=link.established)
@@ -106,10 +111,10 @@ class Checking(Phase):
 
     def __init__(self, link: Link, start: Start) -> None:
         self.start, self.history = start, 2 * CHECKED
-        # A clock that runs free leaves some doubt as to which symbol a sample belongs to.
-        self.slack = (
-            SLACK if link.status().resampling and len(link.training) >= CHECKED + 2 * SLACK else 0
-        )
+        # A clock that may drift leaves some doubt as to which symbol a sample belongs to.
+        # In a moving channel the decisions may have slipped, so there a clear mark is believed.
+        doubt = link.layout.steer_clock and (link.mark_is_close_call or not link.status().moving)
+        self.slack = SLACK if doubt and len(link.training) >= CHECKED + 2 * SLACK else 0
         self.due = start.output + min(CHECKED + self.slack, len(link.training))
 
     def review(self, link: Link) -> Phase:
