@@ -18,6 +18,8 @@ from gnuradio import gr  # noqa: E402
 # GRC's modules import each other in a circle that only works in this order.
 from gnuradio.grc.gui.Application import Application  # noqa: E402
 
+# What GRC's other panes leave of a 1920×1080 screen.
+CANVAS = 1640, 810
 PLATFORM = Platform(
     version=gr.version(),
     version_parts=(gr.major_version(), gr.api_version(), gr.minor_version()),
@@ -43,6 +45,10 @@ def opened(path):
 
 def faults(flowgraph):
     found = list(flowgraph.get_error_messages())
+    if any(
+        edge > most for edge, most in zip(list(flowgraph.get_extents())[2:], CANVAS, strict=True)
+    ):
+        found.append("it runs off the canvas")
     for first, second in combinations(flowgraph.blocks, 2):
         a, b = list(first.get_extents()), list(second.get_extents())
         if a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]:

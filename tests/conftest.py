@@ -1,9 +1,11 @@
+import json
 import os
 
 import pytest
 
 from helpers import FLOWGRAPHS
 from pucg.blocks.companion import compile_flowgraphs
+from pucg.cli import main
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,3 +22,24 @@ def private_settings(tmp_path_factory):
 def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compiled")
     return {program.stem: program for program in compile_flowgraphs(FLOWGRAPHS, folder)}
+
+
+@pytest.fixture
+def run(capsys):
+    def summary(command):
+        assert main([*command.split(), "--json"]) == 0, capsys.readouterr().err
+        return json.loads(capsys.readouterr().out)
+
+    return summary
+
+
+@pytest.fixture
+def refusal(capsys):
+    def message(command):
+        before = sorted(os.listdir())
+        assert main(command.split()) == 1
+        assert sorted(os.listdir()) == before
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return message

@@ -7,7 +7,7 @@ import pytest
 
 import pucg
 from pucg.settings.constellations import nearest, power
-from pucg.signals import PAPER_SYSTEM, decibels, fir, noise
+from pucg.signals import PAPER_SYSTEM, decibels, fir, noise, transmit
 
 ROOT = Path(__file__).resolve().parents[1]
 FLOWGRAPHS = sorted((ROOT / "apps").rglob("*.grc"))
@@ -61,3 +61,34 @@ def ser(equalizer, out, sent, skip=0):
 
 def rotated(x, cycles_per_sample):
     return x * np.exp(2j * np.pi * cycles_per_sample * np.arange(len(x)))
+
+
+def link(count, channel, snr_db, points=QPSK, sps=1, seed=0, **impairments):
+    rng = np.random.default_rng(seed)
+    sent = pucg.random_symbols(points, count, rng)
+    return sent, transmit(sent, channel, snr_db, rng, sps, **impairments)
+
+
+def events_of(equalizer, x):
+    out = np.empty(equalizer.most_outputs(np.shape(x)[-1]), equalizer.dtype)
+    events = equalizer.process_into(x, out)
+    return out[: events.filled], events
+
+
+def blind_ser(out, sent, points, last=2000):
+    """Of the last symbols, over the delays and rotations that a blind start cannot know."""
+    first = min(len(out), len(sent)) - last - 100
+    decided, near = (
+        points[nearest(out[first:][:last], points)],
+        sent[first - 60 : first + last + 60],
+    )
+    sums = np.correlate(near, decided)
+    best = np.abs(sums).argmax()
+    return np.mean(
+        nearest(decided * sums[best] / abs(sums[best]), points)
+        != nearest(near[best:][:last], points)
+    )
+
+
+def recording(name):
+    return np.fromfile(RECORDINGS / f"{name}.cf32", np.complex64)

@@ -30,11 +30,12 @@ git)
     "$prefix/bin/pip" install -q "git+file://$source"
     ;;
 cmake)
-    # The environment stands in for /usr/local, which a test must not write to.
+    # The environment stands in for /usr/local, which a test must not write to. The wheel has
+    # the fast kernels; here one unoptimised set will do.
     make_venv --system-site-packages
-    "$prefix/bin/pip" install -q pybind11 sigmf soundfile tqdm
+    "$prefix/bin/pip" install -q pybind11 charset-normalizer sigmf soundfile tqdm
     cmake -S "$work/source" -B "$work/build" -DCMAKE_INSTALL_PREFIX="$prefix" \
-        -DPython_EXECUTABLE="$prefix/bin/python"
+        -DPython_EXECUTABLE="$prefix/bin/python" -DPUCG_WIDE=OFF -DCMAKE_BUILD_TYPE=None
     cmake --build "$work/build"
     cmake --install "$work/build" >/dev/null
     cmake -S "$work/source/tests/native" -B "$work/user" -DINSTALLED=ON -DCMAKE_PREFIX_PATH="$prefix"
@@ -64,6 +65,15 @@ np.save("received.npy", pucg.signals.transmit(sent, [1, 0.5j], 25, np.random.def
 PYTHON
 pucg equalize received.npy --training sent.npy --training-length 200 -o out.sigmf-meta | tee said
 grep -q '^SER  *0$' said
+pucg send sent.npy -o packets.npy --sample-rate 1e6 --symbol-rate 150e3 --constellation 16qam
+python - <<'PYTHON'
+import numpy as np
+x = np.load("packets.npy")
+x = x * np.exp(2j * np.pi * 0.2 * np.arange(len(x))) + 0.05
+np.round(100 * x.view(float) + 127.5).astype("u1").tofile("capture.cu8")
+PYTHON
+pucg receive capture.cu8 --sample-rate 1e6 --symbol-rate 150e3 -o copy
+cmp copy sent.npy
 pucg examples examples
 test -f examples/labs/lab1_equalization.grc
 

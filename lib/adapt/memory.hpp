@@ -27,6 +27,11 @@ public:
 
     double age() const { return now_.age; }
     double length() const { return tuned ? now_.length : fixed_length_; }
+    // How far back it really goes. Beyond a few groups, that decides nothing.
+    double reach() const {
+        return std::max(
+            length(), std::min(length() / std::max(now_.pace, 1e-6), FEWEST_BLOCKS * 2.0 * GROUP));
+    }
     bool young() const { return now_.age < YOUTH * taps_; }
     bool hurried() const { return tuned && now_.length < MOVING_MEMORY * unit_; }
 
@@ -35,8 +40,7 @@ public:
         // A few samples say little about the level, so they must stand far above it to raise it.
         const double seen = std::min(error, target), few = std::max(0, GROUP - count);
         const double level = (seen + few * now_.error) / (count + few);
-        now_.error =
-            std::max(level, now_.error * std::exp(-ERROR_FALL * count * (young() ? 8 : 1)));
+        now_.error = std::max(level, now_.error * std::exp(-ERROR_FALL * count));
         if (now_.error == 0)
             return 1;
         if (young() || now_.reference == 0)
@@ -52,6 +56,7 @@ public:
         if (wary && now_.information > 0)
             pace = std::min(1.0, rate * std::min(now_.age, now_.length) /
                                      (THIN_DATA * now_.information));
+        now_.pace = pace;
         if (tuned && !young()) {
             const double change = std::min(2.0, tuning_rate_ * count / unit_) * pace * lean;
             now_.length = std::clamp(now_.length * std::exp(-change), SHORTEST_MEMORY * unit_,
@@ -83,6 +88,7 @@ private:
     double log_forgetting_ = 0, fixed_length_ = 1;
     struct {
         double age = 0, length = 1, information = 0, error = 0, reference = 0, lag = 0;
+        double pace = 1; // of forgetting, against the usual
     } now_;
 };
 

@@ -40,7 +40,7 @@ public:
     // Short while the estimate still moves fast, then a fixed share of the data that it rests on.
     int block_length() const override {
         const double grown = memory_.young() ? size_ / 32.0 : memory_.age() / BLOCKS_A_MEMORY;
-        const int length = int(std::min({grown, memory_.length() / FEWEST_BLOCKS, 1e9}));
+        const int length = int(std::min({grown, memory_.reach() / FEWEST_BLOCKS, 1e9}));
         // Powers of two and multiples of 16 keep step with the vectors and the carrier loop.
         const int even =
             length >= GROUP ? length / GROUP * GROUP : power_of_two_from(length / 2 + 1);
@@ -119,7 +119,13 @@ private:
             fit =
                 std::max(fit, std::sqrt(std::max(0.0, move_.energy(size_) - 1.0 * size_ / count)));
         const bool telling = white && fit > REFUTING_COSINE;
-        evidence_ = telling ? evidence_ + std::min(count * square(fit) / 2, REFUTING_EVIDENCE) : 0;
+        if (telling)
+            evidence_ += std::min(count * square(fit) / 2, REFUTING_EVIDENCE);
+        else // a white block may look coloured by chance
+            evidence_ =
+                white
+                    ? 0
+                    : std::max(0.0, std::min(evidence_, REFUTING_EVIDENCE) - REFUTING_EVIDENCE / 2);
         trend_.assign(trend_, Real(TREND_DECAY), size_);
         trend_.add(move_, {1}, size_);
     }
@@ -156,8 +162,10 @@ private:
     // One round is enough unless the solution has just moved far. While the data are few, stopping
     // early keeps the taps from fitting noise.
     void solve(int count, double error) {
-        const bool settling = count >= 4 && !selector_.partial && memory_.age() < SETTLING * size_;
-        const double worthwhile = error * (memory_.young() ? 1 : WORTHWHILE_STEP);
+        const bool settling =
+            count >= 4 && selector_.period() == 1 && memory_.age() < SETTLING * size_;
+        const double share = count > 1 ? WORTHWHILE_STEP : WORTHWHILE_SINGLE_STEP;
+        const double worthwhile = error * (memory_.young() ? 1 : share);
         const int period = selector_.period();
         const int rounds = count >= period && memory_.age() > 2 * size_ ? MOST_STEPS : 1;
         for (int round = 0; round < rounds; ++round) {

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pucg.blocks.control import ControlledBlock
+from pucg.blocks.radio_tags import KEYS
 from pucg.filters.filter import AdaptiveFilter
 from pucg.settings.algorithms import Algorithm
 
@@ -31,8 +32,14 @@ class _AdaptiveFilterBlock(ControlledBlock):
         count = min(len(inputs[0]), len(outputs[0]))
         *x, d = inputs if count == len(inputs[0]) else [row[:count] for row in inputs]
         events = self.core.run(x, d, *outputs)
-        for port in 0, len(x):
-            for tag in self.get_tags_in_window(port, 0, count):
+        of_x = self.get_tags_in_window(0, 0, count)
+        for tag in of_x:
+            self.tag_outputs(len(outputs), tag.offset, tag.key, tag.value, tag.srcid)
+        for tag in self.get_tags_in_window(len(x), 0, count):
+            # A radio with two channels tags both.
+            if str(tag.key) not in KEYS or (tag.offset, str(tag.key)) not in (
+                (each.offset, str(each.key)) for each in of_x
+            ):
                 self.tag_outputs(len(outputs), tag.offset, tag.key, tag.value, tag.srcid)
         if events:
             self.report(events, len(outputs))

@@ -137,6 +137,8 @@ def _likely_cause(job: Job, plan: Plan, score: Score) -> str:
     rate = "--symbol-rate" if arguments.symbol_rate else "--sps"
     if not capture.spectrum.mean.any():
         return "the recording is silent"
+    if beat := score.beat():
+        return f"the timing is off by about {100 * beat:.1f}%; check {rate}"
     if (arguments.blind or not plan.found) and capture.sps > 2 and not capture.centres:
         return f"the spectrum shows no signal of that width; check {rate} and the file's format"
     if arguments.blind:
@@ -185,7 +187,9 @@ def run(arguments: Namespace) -> None:
             taps, locked = equalizer.taps if taps is None else taps, equalizer.locked
             # The filter runs off the end of the signal for these: written, but not scored.
             write(last := equalizer.flush())
-        if (score.misfit or not (locked or score.in_lock)) and not arguments.unlocked:
+        if (
+            score.misfit or score.beat() or not (locked or score.in_lock)
+        ) and not arguments.unlocked:
             raise ValueError(
                 f"{arguments.recording}: nothing locks: {_likely_cause(job, plan, score)}"
             )

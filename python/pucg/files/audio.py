@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -21,7 +21,7 @@ _TRUNCATED = "truncated: it is shorter than its header says"
 
 
 def _chunks(file: BinaryIO, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """The name, offset and length of each. libsndfile reads only the first that has data."""
+    """The name, offset and length of each. libsndfile refuses several chunks of data."""
     at = 12
     while at + 8 <= end:
         file.seek(at)
@@ -44,41 +44,58 @@ def _tuning(auxi: bytes) -> tuple[float | None, datetime | None]:
     return hertz or None, time
 
 
-def open_audio(path: Path, wanted: str | None) -> Recording:
+def _info(file: Any) -> Any:
     try:
-        info = soundfile.info(path)
-    except soundfile.SoundFileError as error:
-        raise ValueError(f"truncated, or not a sound file ({error})") from error
-    chosen, end = choose_unnamed(info.channels, False, wanted), path.stat().st_size
+        return soundfile.info(file)
+    except soundfile.LibsndfileError as error:
+        raise ValueError(f"truncated, or not a sound file ({error.error_string})") from error
 
-    def read_by_library(start: int, count: int) -> np.ndarray:
-        rows = soundfile.read(path, count, start, dtype="float32", always_2d=True)[0]
+
+def _plain_wav(form: bytes, data: Any) -> BytesIO:
+    body = (
+        b"WAVEfmt " + struct.pack("<I", len(form)) + form + b"data" + struct.pack("<I", len(data))
+    )
+    return BytesIO(b"".join([b"RIFF", struct.pack("<I", len(body) + len(data)), body, data]))
+
+
+def _open_by_library(path: Path, wanted: str | None) -> Recording:
+    info = _info(path)
+    if "should be" in info.extra_info or "does not match" in info.extra_info:
+        raise ValueError(_TRUNCATED)
+    chosen = choose_unnamed(info.channels, False, wanted)
+
+    def read(start: int, count: int) -> np.ndarray:
+        try:
+            rows = soundfile.read(path, count, start, dtype="float32", always_2d=True)[0]
+        except soundfile.SoundFileError as error:
+            raise ValueError(f"{path}: truncated or damaged ({error})") from error
         if len(rows) < count:
             raise ValueError(f"{path}: {_TRUNCATED}")
         return combine(rows, chosen)
 
+    return Recording(info.frames, read, info.samplerate)
+
+
+def open_audio(path: Path, wanted: str | None) -> Recording:
+    end, form, offsets, lengths, tuning = path.stat().st_size, b"", [], [], _tuning(b"")
     with path.open("rb") as file:
-        if file.read(4) != b"RIFF" or info.subtype not in _BYTES:
-            if "should be" in info.extra_info or "does not match" in info.extra_info:
-                raise ValueError(_TRUNCATED)
-            return Recording(info.frames, read_by_library, info.samplerate)
-        offsets, lengths, tuning = [], [], _tuning(b"")
-        for name, offset, length in _chunks(file, end):
-            if name == b"auxi":
+        for name, offset, length in _chunks(file, end) if file.read(4) == b"RIFF" else ():
+            if name == b"fmt ":
+                form = file.read(min(length + length % 2, 1024))
+            elif name == b"auxi":
                 tuning = _tuning(file.read(36))
             elif name == b"data":
                 if offset + length > end:
                     raise ValueError(_TRUNCATED)
                 offsets.append(offset)
                 lengths.append(length)
+    if not offsets or (info := _info(_plain_wav(form, bytes(4096)))).subtype not in _BYTES:
+        return _open_by_library(path, wanted)
     data, size = Stretches(path, offsets, lengths), info.channels * _BYTES[info.subtype]
-    form = {"samplerate": info.samplerate, "channels": info.channels, "subtype": info.subtype}
+    chosen = choose_unnamed(info.channels, False, wanted)
 
     def read(start: int, count: int) -> np.ndarray:
-        joined = BytesIO(data.read(start * size, count * size).data)
-        rows = soundfile.read(
-            joined, dtype="float32", always_2d=True, format="RAW", endian="LITTLE", **form
-        )[0]
-        return combine(rows, chosen)
+        piece = _plain_wav(form, data.read(start * size, count * size).data)
+        return combine(soundfile.read(piece, dtype="float32", always_2d=True)[0], chosen)
 
     return Recording(data.size // size, read, info.samplerate, *tuning)

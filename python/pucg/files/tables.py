@@ -16,7 +16,8 @@ from pucg.recording import Recording
 
 Row = tuple[int, list[str]]  # with its line number
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Other encodings differ from UTF-8 only in letters, which no number has.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # Rows that may come before the first sample.
 _PREAMBLE = 200
 # What programs write in place of a value.
@@ -75,37 +76,44 @@ def _rows(file: TextIO, delimiter: str) -> Iterator[Row]:
         raise ValueError(f"line {reader.line_num} is not CSV text ({error})") from error
 
 
-def _names(row: list[str], width: int) -> list[str]:
+def _names(row: list[str]) -> list[str]:
     """A header may be a comment, and may have other separators than the values have."""
-    names = [name.strip() for name in [row[0].lstrip("#% "), *row[1:]]]
+    first = row[0].lstrip("#% ")
+    names = [name.strip() for name in ([first] if first or not row[0] else []) + row[1:]]
     words = re.findall(r"[^\s,;|]+", " ".join(names).rpartition(":")[2])
-    return words if len(names) != width and len(words) == width and named_pair(words) else names
+    return words if named_pair(words) and (len(words) == 2 or not named_pair(names)) else names
 
 
 def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, bool]:
     """The first row of samples, the columns to take, how many there are, and if they have names."""
-    counts = [0 if _is_comment(row[0]) else sum(map(_is_number, row)) for _, row in head]
-    usual = sorted(counts[-50:])[-min(50, len(counts)) // 2]
-    first = next(
-        (at for at, count in enumerate(counts) if count and count >= min(usual, len(head[at][1]))),
-        None,
-    )
-    if first is None:
+    rows = [row for _, row in head]
+    counts = [0 if _is_comment(row[0]) else sum(map(_is_number, row)) for row in rows]
+    numeric = [at for at, count in enumerate(counts) if count]
+    if not numeric:
         raise ValueError("holds no samples")
-    width = len(head[first][1])
-    above = [_names(row, width) for _, row in head[:first]][::-1]
-    for names in above:
-        if named_pair(names) and (len(names) >= width or names is above[0]):
-            return first, choose(names, wanted), len(names), True
-    if above and len(above[0]) == width:
-        row = head[first - 1][1]
-        if (
-            _MISSING.fullmatch(row[0].strip()) or counts[first - 1]
-        ):  # a damaged sample, to be reported
-            first -= 1
-        else:
-            return first, choose(above[0], wanted), width, True
-    is_complex = _is_number(head[-1][1][0]) and _values(head[-1][1][:1]).dtype.kind == "c"
+    usual = sorted(counts[at] for at in numeric)[len(numeric) // 2]
+    first = next(at for at in numeric if counts[at] >= min(usual, len(rows[at])))
+    width = len(rows[first])
+    for at in reversed(range(first)):
+        names = _names(rows[at])
+        if named_pair(names) and (len(names) == width or at == first - 1):
+            return (
+                next(each for each in numeric if each > at),
+                choose(names, wanted),
+                len(names),
+                True,
+            )
+    above = rows[first - 1] if first else []
+    if len(above) == width and (
+        counts[first - 1]
+        or _MISSING.fullmatch(above[0].strip())
+        or not re.search(r"[^-+.,;\d\s]", "".join(above))
+    ):
+        first -= 1  # a damaged sample, to be reported
+    elif above and len(names := _names(above)) == width:
+        return first, choose(names, wanted), width, True
+    last = rows[numeric[-1]][0]
+    is_complex = _is_number(last) and _values([last]).dtype.kind == "c"
     return first, choose_unnamed(width, is_complex, wanted), width, False
 
 

@@ -39,7 +39,11 @@ def strongest_path(pair: Pair, max_delay: int) -> int | None:
     # Whitened, since the correlation of speech or a sweep is too broad to show a path.
     powers = ndimage.uniform_filter1d(powers, len(powers) // 512 + 8, mode="nearest")
     strength = np.abs(transform.back(cross / (powers + 1e-3 * powers.mean() + 1e-300))) ** 2
-    peak = int(strength[: 2 * max_delay + 1].argmax())
+    searched = strength[: 2 * max_delay + 1]
+    # A stimulus that repeats matches at many delays: take the strongest near the shortest.
+    matches = np.flatnonzero(searched >= 0.8 * searched.max())
+    near = matches[np.abs(matches - max_delay) <= 2 * np.abs(matches - max_delay).min() + 16]
+    peak = int(near[searched[near].argmax()])
     around = strength.take(peak + np.arange(-2048, 2048)[:: 1 + 4096 // len(strength)], mode="wrap")
     floor = min(strength.mean() * len(strength) / min(len(strength), length), around.mean())
     return peak - max_delay if strength[peak] > CLEAR_PEAK * floor else None

@@ -86,7 +86,7 @@ class Fitter:
         most = max(1, int(HELD_OUT * equations.count))
         longest = max(stop - start for start, stop in equations.runs)
         blocks = min(most, 256, KEPT_SAMPLES // num_taps)
-        length = min(most // blocks, max(1, equations.count // (8 * num_taps)), 16, longest)
+        length = min(most // blocks, max(1, equations.count // (32 * num_taps)), 16, longest)
         runs = np.array(
             [(start, stop - length + 1) for start, stop in equations.runs if stop - start >= length]
         )

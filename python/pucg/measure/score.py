@@ -67,6 +67,22 @@ class Score:
             self.trace.append((self.seen, self._equalizer.frequency, self._equalizer.clock_ppm))
         return symbols
 
+    def beat(self) -> float | None:
+        """The rate, in cycles a symbol, at which a large error comes and goes, if it does.
+
+        A clean signal at a wrong symbol rate looks like a noisy one, but for this.
+        """
+        errors = np.abs(self.shown - self._geometry.decide(self.shown)) ** 2
+        if self.has_truth or len(errors) < 256 or errors.mean() < self._geometry.cell / 40:
+            return None
+        powers = np.abs(np.fft.rfft(errors - errors.mean())) ** 2
+        powers[: len(errors) // 100] = 0
+        return (
+            float(powers.argmax() / len(errors))
+            if powers.max() > 0.05 * powers.sum() + 20 * powers.mean()
+            else None
+        )
+
     def loops(self) -> tuple[float, float]:
         """The usual carrier offset and clock error."""
         if not self.trace:

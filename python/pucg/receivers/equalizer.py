@@ -368,5 +368,6 @@ class Equalizer(Adaptive):
         super()._load_taps(taps)
         if taps.any():
             self._link.established = True
+            self._link.aimed_from = max(self._link.aimed_from, self.delay)
             if self._phase.state != State.TRAINING:
                 self._phase = phases.deciding(self._link, self._locked)

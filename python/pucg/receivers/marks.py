@@ -111,10 +111,12 @@ class Marks:
         self._tries *= self._trouble > 0.02
         if self._trouble < 0.4 or len(self._recent) <= FRAMES_JUDGED:
             return
-        gaps, nominal = np.diff(self._recent), link.layout.input_sps
+        gaps, nominal = np.diff(list(self._recent)), link.layout.input_sps
         self._trouble = 0.1
         counts = np.round(gaps.mean() / nominal) + np.array([0] * 6 + [-1, 1])
-        counts = counts[np.abs(gaps.mean() - counts * nominal) < LARGEST_CLOCK_ERROR / 2 * gaps.mean()]
+        counts = counts[
+            np.abs(gaps.mean() - counts * nominal) < LARGEST_CLOCK_ERROR / 2 * gaps.mean()
+        ]
         if np.ptp(gaps) <= nominal and len(counts):
             count, self._tries = int(counts[self._tries % len(counts)]), self._tries + 1
             if abs(gaps.mean() / link.step - count) > 0.15:

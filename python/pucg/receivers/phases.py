@@ -86,6 +86,11 @@ class Start(NamedTuple):
     position: float
 
 
+def looked_back(link: Link) -> int:
+    """Outputs before the end of a training that did not fit, in which it may have begun late."""
+    return min(len(link.training) + link.layout.delay, 2**14)
+
+
 def begin_training(link: Link) -> Phase:
     start = Start(link.count, link.position)
     link.news.append("training")
@@ -152,7 +157,8 @@ class Training(Phase):
         self.first, self.start, self.tracks, self.fits = start.output, start, tracks, fits
         self.target = Target.KNOWN if taught else Target.DECISION
         self.end = start.output + len(link.training)
-        self.history = self.length = fit_length(link.layout, len(link.training))
+        self.length = fit_length(link.layout, len(link.training))
+        self.history = max(self.length, 0 if link.established else looked_back(link))
         self.tried = False
         self.due = self.end if fits else start.output + self.length
 

@@ -8,7 +8,7 @@ from pucg.engine.interface import STIR, Target
 from pucg.receivers.acquisition import USUAL_OFFSET, fit_length
 from pucg.receivers.detector import Detector
 from pucg.receivers.link import Link
-from pucg.receivers.phases import Phase, Start, State, Training
+from pucg.receivers.phases import Phase, Start, State, Training, looked_back
 
 LONGEST_INTERVAL = 2048
 
@@ -25,8 +25,8 @@ class Seeking(Phase):
         )
         # In outputs: how long after its start a training can be seen.
         self.lag = ceil((self.detector.reach + self.detector.look_ahead) / layout.sps) + 1
-        self.searched = max(start.output - layout.delay, link.count - len(marker))
-        self.interval, self.history = 32, LONGEST_INTERVAL + 2 * self.lag
+        self.searched = max(start.output - layout.delay, link.count - looked_back(link))
+        self.interval, self.history = 32, LONGEST_INTERVAL + 2 * self.lag + looked_back(link)
         self.due = max(link.count, self.searched + self.lag)
         link.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
 
@@ -49,7 +49,7 @@ class Seeking(Phase):
                 continue
             timed = detector.retime(found)[0] if detector.ambiguous else found
             first = self.searched + detector.first_path(timed) // layout.sps + layout.delay
-            if detector.confirms(timed) and first + detector.length > link.count - self.lag:
+            if detector.confirms(timed) and first + len(link.training) > link.count - self.lag:
                 timing = now.after(first - link.count)._replace(taps=None, weight=0)
                 link.start(timing, first)
                 link.news.append("training")

@@ -41,13 +41,15 @@ FEWEST_BLOCKS = 6
 # After a block, steps go on while each removes this share of its error, up to a limit.
 WORTHWHILE_STEP = 0.25
 MOST_STEPS = 8
+# The same where each sample is a block: whoever asks for that wants the error of RLS.
+WORTHWHILE_SINGLE_STEP = 0.025
 # On coloured input the weak directions need more steps than they seem worth, until this age.
 SETTLING = 24
 SETTLING_STEPS = 3
 
 # ---- A canceller's caution
 # The error level that weights a block falls by at most this, in nepers of power a sample.
-ERROR_FALL = 0.001
+ERROR_FALL = 0.01
 # Weights stay within this factor of their first value, so that sums stay in range.
 HEAVIEST_WEIGHT = 1e4
 # Forgetting slows once new data bring less than this share of the usual information.

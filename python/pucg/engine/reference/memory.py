@@ -30,10 +30,18 @@ class Memory:
     def restart(self, age: float) -> None:
         self.age, self.tuned_length = age, float(t.LONGEST_MEMORY * self.unit)
         self.information = self.error = self.reference = self.lag = 0.0
+        self.pace = 1.0  # of forgetting, against the usual
 
     @property
     def length(self) -> float:
         return self.tuned_length if self.tuned else 1 / max(1 - self.forgetting, 1e-12)
+
+    @property
+    def reach(self) -> float:
+        """How far back it really goes. Beyond a few groups, that decides nothing."""
+        return max(
+            self.length, min(self.length / max(self.pace, 1e-6), t.FEWEST_BLOCKS * 2.0 * t.GROUP)
+        )
 
     @property
     def young(self) -> bool:
@@ -51,7 +59,7 @@ class Memory:
         # A few samples say little about the level, so they must stand far above it to raise it.
         few = max(0, t.GROUP - count)
         level = (min(error, target) + few * self.error) / (count + few)
-        self.error = max(level, self.error * exp(-t.ERROR_FALL * count * (8 if self.young else 1)))
+        self.error = max(level, self.error * exp(-t.ERROR_FALL * count))
         if self.error == 0:
             return 1.0
         # A young fit's error falls because it learns, which makes its first samples no worse.
@@ -69,6 +77,7 @@ class Memory:
             pace = min(
                 1, rate * min(self.age, self.tuned_length) / (t.THIN_DATA * self.information)
             )
+        self.pace = pace
         if self.tuned and not self.young:
             length = self.tuned_length * exp(
                 -min(2, self.tuning_rate * count / self.unit) * pace * lean

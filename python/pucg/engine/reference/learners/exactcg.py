@@ -41,7 +41,7 @@ class ExactCGLearner(Learner):
         """Short while the estimate still moves fast, then a fixed share of the data it rests on."""
         memory = self.memory
         grown = self.size / 32 if memory.young else memory.age / t.BLOCKS_A_MEMORY
-        length = max(1, int(min(grown, memory.length / t.FEWEST_BLOCKS, 1e9)))
+        length = max(1, int(min(grown, memory.reach / t.FEWEST_BLOCKS, 1e9)))
         # Powers of two and multiples of 16 keep step with the vectors and the carrier loop.
         even = length // t.GROUP * t.GROUP or 1 << length.bit_length() - 1
         return min(even, longest_block(self.size), self.settings.interval or even)
@@ -108,9 +108,14 @@ class ExactCGLearner(Learner):
         if white and coloured and power > t.THIN_DATA * self.loudest * count:
             fit = max(fit, max(0, energy(pull) - self.size / count) ** 0.5)
         telling = white and fit > t.REFUTING_COSINE
-        self.evidence = (
-            self.evidence + min(count * fit**2 / 2, t.REFUTING_EVIDENCE) if telling else 0.0
-        )
+        if telling:
+            self.evidence += min(count * fit**2 / 2, t.REFUTING_EVIDENCE)
+        else:  # a white block may look coloured by chance
+            self.evidence = (
+                0.0
+                if white
+                else max(0, min(self.evidence, t.REFUTING_EVIDENCE) - t.REFUTING_EVIDENCE / 2)
+            )
         self.trend = t.TREND_DECAY * self.trend + pull
         self.refuted = self.evidence > t.REFUTING_EVIDENCE
 
@@ -130,7 +135,8 @@ class ExactCGLearner(Learner):
         period, move = rule.period(self.size) if rule else 1, np.zeros_like(self.motion)
         settling = count >= 4 and period == 1 and memory.age < t.SETTLING * self.size
         least = t.SETTLING_STEPS if settling else 1
-        worthwhile = error * (1 if memory.young else t.WORTHWHILE_STEP)
+        share = t.WORTHWHILE_STEP if count > 1 else t.WORTHWHILE_SINGLE_STEP
+        worthwhile = error * (1 if memory.young else share)
         for done in range(t.MOST_STEPS if count >= period and memory.age > 2 * self.size else 1):
             fall = sum(self._step(move) for _ in range(min(count, period)))
             if not fall > worthwhile and done + 1 >= least:

@@ -121,5 +121,34 @@ def test_every_contender_in_the_benchmark_really_equalizes(tmp_path, capsys):
 
 
 def test_short_soak(capsys):
-    assert main(["soak", "--samples", "1"]) == 0
+    assert main(["soak", "--samples", "1", "--symbols", "1e5"]) == 0
     assert float(re.search(r"Worst recovery +(\S+)", capsys.readouterr().out)[1]) < -37
+
+
+@pytest.mark.timeout(120, method="thread")
+@pytest.mark.parametrize(("curve", "values"), [("fading", "3e-4 1e-3"), ("clock", "200 4000")])
+def test_sweeps_against_the_stock_equalizer(tmp_path, curve, values):
+    assert (
+        main(["sweep", curve, "--values", *values.split(), "--symbols", "3e4", "-o", str(tmp_path)])
+        == 0
+    )
+    for row in rows(tmp_path / f"{curve}.csv"):
+        assert 10 * float(row["gr-pucg"]) < float(row["stock NLMS"])
+        assert float(row.get("Symbol Sync and stock NLMS", 0)) < 3e-3
+
+
+@pytest.mark.timeout(120, method="thread")
+def test_the_benchmark_has_every_feature_and_its_peer(capsys):
+    assert (
+        main(
+            ["bench", "--only", "live", "features", "packets", "--seconds", "0.02", "--rounds", "1"]
+        )
+        == 0
+    )
+    said = capsys.readouterr().out
+    assert len(re.findall(r"^ +\d+ +(363|2040) ", said, re.M)) == 4
+    assert "Fading" in said and "Clock 100 ppm off" in said
+    for ours, theirs in re.findall(r"echo down (\S+) against (\S+) dB", said) or [(0, 0)]:
+        assert float(ours) > float(theirs) + 3
+    ours, theirs = re.search(r"No multipath +gr-pucg (\S+), liquid-dsp (\S+)", said).groups()
+    assert float(ours) < float(theirs) + 1 and said.count("liquid-dsp never") >= 1

@@ -1,13 +1,13 @@
 """The blocks, in real flowgraphs."""
 
 import gc
-import time
 import weakref
 
 import numpy as np
 import pmt
 import pytest
 
+from flowgraph import limit_calls, listen, tag, tagged, wait_for
 from gnuradio import blocks, digital, gr, pucg
 from helpers import COMPLEX_CHANNEL, QPSK, identification, mse_db, rotated, ser
 from pucg.signals import fir, transmit
@@ -16,38 +16,11 @@ pytestmark = pytest.mark.timeout(60, method="thread")
 TRAINING = pucg.random_symbols(QPSK, 100, seed=5)
 
 
-def tag(offset, key):
-    return gr.tag_utils.python_to_tag((offset, pmt.intern(key), pmt.from_long(offset), pmt.PMT_F))
-
-
-def tagged(sink, key):
-    return [found.offset for found in sink.tags() if pmt.to_python(found.key) == key]
-
-
-def listen(top, block, port):
-    store = blocks.message_debug()
-    top.msg_connect(block, port, store, "store")
-    return lambda: [store.get_message(k) for k in range(store.num_messages())]
-
-
-def wait_for(condition):
-    while not condition():
-        time.sleep(0.005)
-
-
 def link(sps=1, lead=0):
     sent = np.concatenate(
         [pucg.random_symbols(QPSK, lead, 1), TRAINING, pucg.random_symbols(QPSK, 3000, 2)]
     )
     return sent, transmit(sent, COMPLEX_CHANNEL, 25, np.random.default_rng(0), sps)
-
-
-def limit_calls(block, most):
-    """The scheduler's own limit does not apply to Python blocks."""
-    work, sps = block.work, block.core.sps
-    block.work = lambda inputs, outputs: work(
-        [inputs[0][: most * sps]], [y[:most] for y in outputs]
-    )
 
 
 def equalize(block, x, tags=(), most=100000):
@@ -114,7 +87,7 @@ def test_a_tag_on_the_last_sample_of_a_buffer(sps):
     class Watched(pucg.equalizer_cc):
         def process(self, inputs, outputs):
             ends.append(self.nitems_read(0) + len(inputs[0]) - 1)
-            super().process(inputs, outputs)
+            return super().process(inputs, outputs)
 
     sent, x = link(sps, lead=255)
     block = Watched(16, QPSK, TRAINING, sps, training_tag="go")
@@ -194,6 +167,14 @@ def test_control_messages(caplog):
             [pair("forgetting", 7.0), pmt.intern("melt"), pmt.from_long(3)], 1
         ):
             send(bad, lambda count=count: heard("warning") == count)
+        for count, bad in enumerate(
+            [{"forgetting": 7.0}, {"taps": np.ones(3)}, {"m": 2}, {"melt": 1}], 4
+        ):
+            send(
+                pmt.to_pmt({"reset": True, "resume": True, "algorithm": "eds"} | bad),
+                lambda count=count: heard("warning") == count,
+            )
+        assert block.core.frozen and block.core.algorithm == pucg.RLS(None, 0.99)
         assert np.allclose(block.taps(), [1, 2j, 3, 4]) and "unknown command 'melt'" in caplog.text
         send(pmt.intern("reset"), lambda: not block.taps().any())
         send(pair("freeze", False), lambda: not block.core.frozen)
@@ -205,7 +186,7 @@ def test_control_messages(caplog):
 def test_an_error_ends_the_flowgraph_with_its_message(caplog):
     class Broken(pucg.Selection):
         def select(self, values, step):
-            return [0] if step < 50 else [99]
+            return [0] if step < 3 else [99]
 
     top, source = gr.top_block(), blocks.vector_source_c(TRAINING, True)
     block = pucg.equalizer_cc(4, QPSK, TRAINING, algorithm=pucg.CG(Broken(1)))
@@ -251,7 +232,7 @@ def test_burst_block_sends_every_burst():
     payload = pucg.random_symbols(QPSK, 200)
     x = rotated(np.tile(np.concatenate([np.zeros(1000), TRAINING, payload]), 3), 0.005)
     top, block = gr.top_block(), pucg.burst_receiver_c(11, QPSK, TRAINING, 200)
-    top.connect(blocks.vector_source_c(np.append(x, np.zeros(block.core.equalizer.delay))), block)
+    top.connect(blocks.vector_source_c(x), block)
     bursts = listen(top, block, "bursts")
     top.run()
     found = [pmt.to_python(message) for message in bursts()]

@@ -1,10 +1,13 @@
 """Each row of each handout's table of expected results is run and checked."""
 
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from helpers import ROOT
+from pucg.cli import main
 from screen import drive
 
 
@@ -76,15 +79,15 @@ result = [(float(np.median(flip[50:98])), 20 * int(np.argmax(flip < -30))) for f
 def test_lab_4(compiled):
     rows = expected_results("lab4_burst_link")
     script = f"""
-receiver, result = top.chain.receiver, []
+receiver, result = top.chain, []
 top.start()
 for snr_db, gain_db, ppm in {[tuple(map(float, row[:3])) for row in rows]}:
     top.set_snr_db(snr_db), top.set_gain_db(gain_db), top.set_ppm(ppm)
-    for samples in 200_000, 500_000:
+    for samples in 400_000, 1_000_000:
         top.ser_sink.reset()
         bursts, start = receiver.count(), receiver.nitems_read(0)
         until(lambda: receiver.nitems_read(0) > start + samples)
-    rate = (receiver.count() - bursts) * 500e3 / (receiver.nitems_read(0) - start)
+    rate = (receiver.count() - bursts) * 1e6 / (receiver.nitems_read(0) - start)
     result.append((rate, top.ser_sink.ser(), receiver.last().frequency * 250))
 """
     for row, (rate, ser, kilohertz) in zip(
@@ -94,3 +97,33 @@ for snr_db, gain_db, ppm in {[tuple(map(float, row[:3])) for row in rows]}:
         if row[3] != "0":
             assert kilohertz == pytest.approx(float(row[4]), abs=0.3)
             assert float(row[5]) <= ser <= float(row[6])
+
+
+@pytest.mark.parametrize("row", expected_results("lab5_fading"), ids=" ".join)
+def test_lab_5(compiled, row):
+    doppler, memory, ppm, track_clock, lowest, highest = map(float, row)
+    script = f"""
+top.set_doppler({doppler}), top.set_memory({memory}), top.throttle.set_sample_rate(1e7)
+top.start()
+until(lambda: top.ser_sink.count() > 200_000)
+result = top.ser_sink.ser()
+"""
+    assert (
+        lowest
+        <= drive(compiled["lab5_fading"], script, ppm=ppm, track_clock=int(track_clock))
+        <= highest
+    )
+
+
+@pytest.mark.parametrize("row", expected_results("lab6_packets"), ids=" ".join)
+def test_lab_6(compiled, row, tmp_path, monkeypatch):
+    size, snr_db, lowest, highest = map(float, row)
+    monkeypatch.chdir(tmp_path)
+    Path("file").write_bytes(data := np.random.default_rng(0).bytes(30000))
+    assert main(f"send file -o sent.cf32 --packet-size {size:g}".split()) == 0
+    count = drive(
+        compiled["lab6_packets"], "top.run(); result = top.receiver.count()", snr_db=snr_db
+    )
+    assert lowest <= count * size / len(data) <= highest
+    assert main(["receive", "lab6_received.cf32", "-o", "copy"]) == (lowest < 1)
+    assert lowest < 1 or Path("copy").read_bytes() == data

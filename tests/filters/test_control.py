@@ -139,7 +139,8 @@ TRAINING = pucg.random_symbols(QPSK, 50)
         (lambda: pucg.AdaptiveFilter(16, pucg.CG(eta=0.4)), "eta"),
         (lambda: pucg.NLMS(step=2), "step"),
         (lambda: pucg.CG(0.99), "selection"),
-        (lambda: pucg.AdaptiveFilter(4097), "num_taps"),
+        (lambda: pucg.AdaptiveFilter(65537), "num_taps"),
+        (lambda: pucg.AdaptiveFilter(4097, "rls"), "4096"),
         (lambda: pucg.AdaptiveFilter(0), "num_taps"),
         (lambda: pucg.AdaptiveFilter(2.5), "num_taps"),
         (lambda: pucg.AdaptiveFilter(4, pucg.CG), "algorithm"),
@@ -156,7 +157,6 @@ TRAINING = pucg.random_symbols(QPSK, 50)
         (lambda: pucg.Equalizer(4, QPSK, TRAINING, delay=-1), "delay"),
         (lambda: pucg.Equalizer(4096, QPSK, TRAINING, feedback_taps=1), "feedback_taps"),
         (lambda: pucg.Equalizer(4, QPSK, TRAINING, dtype=np.float32), "constellation is complex"),
-        (lambda: pucg.Equalizer(4, "16qam", blind=True), "PSK"),
         (lambda: pucg.Equalizer(4, QPSK, TRAINING, blind=True), "no training"),
     ],
 )

@@ -84,7 +84,7 @@ def test_numpy_guard_acts_as_the_native_one(name):
     np.testing.assert_allclose(runs[0][0].taps, runs[1][0].taps, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS[1:])
 @pytest.mark.parametrize("related", [True, False])
 def test_healthy_signals_are_left_alone(method, related):
     x, d = identification(100_000, real=True)
@@ -95,11 +95,25 @@ def test_healthy_signals_are_left_alone(method, related):
     assert not any(guarded.interventions.values())
 
 
+@pytest.mark.parametrize("related", [True, False])
+def test_the_default_subtracts_all_that_helps_and_little_else(related):
+    x, d = identification(100_000, real=True)
+    if not related:
+        d = noise(np.random.default_rng(5), len(x), real=True)
+    guarded, bare = (pucg.AdaptiveFilter(N, None, np.float32, guard) for guard in (True, False))
+    found, unproved = (f.process(x, d)[1][1000:] for f in (guarded, bare))
+    assert not any(guarded.interventions.values())
+    if related:
+        np.testing.assert_allclose(found, unproved, atol=1e-5)
+    else:
+        assert mse_db(found) < min(mse_db(unproved), mse_db(d[1000:]) + 0.02)
+
+
 def test_double_talk_is_not_taken_for_a_change():
     x, d = identification(200_000)
     talk = noise(np.random.default_rng(1), len(d)) * (np.arange(len(d)) // 2000 % 2)
     f = pucg.AdaptiveFilter(N)
-    f.process(x, d + talk)
+    assert mse_db((f.process(x, d + talk)[1] - talk)[2000:]) < FLOOR_DB + 1
     assert f.interventions["restart"] == 0
 
 

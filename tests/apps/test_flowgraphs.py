@@ -1,5 +1,6 @@
 """Every example flowgraph opens in GRC and compiles, and all but the hardware ones run."""
 
+import os
 import re
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def edited(name, folder, edit):
     return compile_flowgraphs([folder / f"{name}.grc"], folder)[0]
 
 
-def test_flowgraphs_open_in_grc_without_errors_or_overlaps(private_settings):
+def test_flowgraphs_open_in_grc_whole_and_readable(private_settings):
     faults = python_on_screen(
         HERE / "canvas.py",
         *FLOWGRAPHS,
@@ -160,7 +161,7 @@ result = top.gain
     script = """
 top.start()
 until(lambda: top.ser_sink.count() >= 20 * 500)
-result = top.chain.receiver.count(), top.ser_sink.errors(), top.chain.receiver.last().frequency
+result = top.chain.count(), top.ser_sink.errors(), top.chain.last().frequency
 """
     count, errors, frequency = drive(
         compiled["burst_rx_file"], script, path=str(tmp_path / "capture.cf32")
@@ -169,7 +170,14 @@ result = top.chain.receiver.count(), top.ser_sink.errors(), top.chain.receiver.l
     assert frequency * 250e3 == pytest.approx(-433.92 * ppm, abs=100)
 
 
-@pytest.mark.parametrize("name", ["burst_tx_usrp", "burst_rx_usrp", "burst_rx_rtlsdr"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        f"{kind}_{end}"
+        for kind in ("burst", "packet")
+        for end in ("tx_usrp", "rx_usrp", "rx_rtlsdr")
+    ],
+)
 def test_hardware_flowgraphs_agree_with_the_radio_blocks(compiled, name):
     """They are only read here: starting one would search the network for devices."""
     blocks = {
@@ -184,10 +192,12 @@ def test_hardware_flowgraphs_agree_with_the_radio_blocks(compiled, name):
     source = compiled[name].read_text()
     compile(source, name, "exec")
     assert ("set_normalized_gain(gain, 0)" in source) == ("usrp" in name)
-    if "rx" in name:
+    if "rtlsdr" in name:  # older drivers take only their listed rates
+        assert float(blocks["samp_rate"]["parameters"]["value"]) == 1.024e6
+    if "burst_rx" in name:
         replay = yaml.safe_load((ROOT / "apps/burst_rx_file.grc").read_text())["blocks"]
         for block in replay:
-            if block["name"] in ("chain", "training", "payload", "samp_rate", "symbol_rate"):
+            if block["name"] in ("chain", "training", "payload", "symbol_rate"):
                 assert blocks[block["name"]]["parameters"] == block["parameters"]
 
 
@@ -246,3 +256,64 @@ result = [each.label for each in used], top.state.data()[-1], top.errors.ser() <
         2,
         True,
     ]
+
+
+def test_the_fading_flowgraph_is_ahead_of_the_stock_equalizer(compiled):
+    script = """
+top.start()
+until(lambda: top.stock_errors.count() > 100_000)
+result = top.our_errors.ser(), top.stock_errors.ser(), top.equalizer.clock_ppm()
+"""
+    ours, stock, ppm = drive(compiled["fading_and_clock"], script)
+    assert ours < 2e-3 and stock > 0.3 and ppm == pytest.approx(50, abs=40)
+    ours, stock, _ = drive(compiled["fading_and_clock"], script, ppm=0)
+    assert 20 * ours < stock < 0.15
+
+
+def test_two_antennas_cancel_the_jammer(compiled):
+    script = """
+top.start()
+until(lambda: top.two_errors.count() > 50_000)
+result = top.two_errors.errors(), top.one.locked(), top.two.locked()
+"""
+    assert drive(compiled["two_antennas"], script) == [0, False, True]
+
+
+def test_the_packet_link_delivers(compiled):
+    script = """
+top.start()
+until(lambda: top.receiver.count() >= 20)
+result = top.receiver.failed(), len(top.receiver.last().data), top.receiver.last().frequency
+"""
+    assert drive(compiled["packet_link"], script) == [0, 500, pytest.approx(0.006, abs=2e-4)]
+
+
+def test_packet_radios_understand_each_other(tmp_path):
+    """The radios are replaced by a file, and a simulated RTL-SDR."""
+
+    def sink(blocks, _):
+        parameters = {"type": "complex", "file": str(tmp_path / "sent"), "unbuffered": "True"}
+        blocks["radio"].update(id="blocks_file_sink", parameters=parameters)
+
+    def source(blocks, _):
+        parameters = {"type": "complex", "file": str(tmp_path / "heard"), "repeat": "False"}
+        blocks["radio"].update(id="blocks_file_source", parameters=parameters)
+
+    script = "top.start(); until(lambda: top.transmitter.count() > 5); result = 0"
+    drive(edited("packet_tx_usrp", tmp_path, sink), script)
+    sent = np.fromfile(tmp_path / "sent", np.complex64)[: 5 * 9120]
+    heard = through_rtl_sdr(sent, 30, np.random.default_rng(0))
+    signal.resample_poly(heard, 128, 125).astype(np.complex64).tofile(tmp_path / "heard")
+    script = "top.run(); result = top.receiver.count(), top.receiver.failed()"
+    assert drive(edited("packet_rx_rtlsdr", tmp_path, source), script) == [5, 0]
+
+
+@pytest.mark.parametrize("name", ["satellite_bpsk", "burst_rx_file", "lab6_packets"])
+def test_a_missing_file_gets_one_line(compiled, tmp_path, name):
+    command = [sys.executable, compiled[name]]
+    offscreen = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
+    done = subprocess.run(
+        command, cwd=tmp_path, env=offscreen, capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode and "Traceback" not in done.stderr
+    assert re.search(r"^There is no file \S+ Set `path` to", done.stderr, re.M)

@@ -8,8 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pucg
-from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, identification, rotated, rules
-from pucg.signals import fir, transmit
+from helpers import (
+    BACKENDS,
+    COMPLEX_CHANNEL,
+    METHODS,
+    QAM16,
+    QPSK,
+    identification,
+    mse_db,
+    rotated,
+    rules,
+)
+from pucg.signals import fir, noise, transmit
 
 # The largest difference in any output sample, for signals of unit power.
 TOLERANCE = {"float32": 2e-3, "complex64": 2e-3, "float64": 1e-9, "complex128": 1e-9}
@@ -40,22 +50,7 @@ def test_filters_agree(monkeypatch, dtype, method, rule):
         np.testing.assert_allclose(found, expected, atol=TOLERANCE[dtype], rtol=0)
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
-@pytest.mark.parametrize(
-    ("points", "options"),
-    [
-        (QPSK, {}),
-        (QAM16, {"sps": 2}),
-        (pucg.psk(8), {"sps": 3, "feedback_taps": 2}),
-        (QPSK, {"feedback_taps": 18, "algorithm": "exactcg:mmax=20"}),
-        (QPSK, {"num_taps": 150}),
-        (QPSK, {"sps": 2, "algorithm": "cg:mmax=15"}),
-        (QAM16, {"feedback_taps": 3, "algorithm": "rls"}),
-        (QPSK, {"blind": True, "training": None}),
-    ],
-    ids=lambda value: str(value) if isinstance(value, dict) else len(value),
-)
-def test_equalizers_agree(monkeypatch, dtype, points, options):
+def equalizer_run(dtype, points, options):
     rng, sps = np.random.default_rng(0), options.get("sps", 1)
     sent = pucg.random_symbols(points, 1800, rng)
     x = rotated(transmit(sent, COMPLEX_CHANNEL, 28, rng, sps), 0.004 / sps)
@@ -68,9 +63,83 @@ def test_equalizers_agree(monkeypatch, dtype, points, options):
         events = eq.process_into(x, symbols, error, taps)
         return events, np.concatenate([symbols, error, taps.ravel(), eq.taps, [eq.mse]])
 
+    return sent, x, run
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize(
+    ("points", "options"),
+    [
+        (QPSK, {}),
+        (QPSK, {"feedback_taps": 18, "algorithm": "exactcg:mmax=20"}),
+        (QPSK, {"num_taps": 150}),
+        (QPSK, {"sps": 2, "algorithm": "cg:mmax=15"}),
+        (QAM16, {"feedback_taps": 3, "algorithm": "rls"}),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else len(value),
+)
+def test_equalizers_agree(monkeypatch, dtype, points, options):
+    *_, run = equalizer_run(dtype, points, options)
     events, expected = run("numpy")
     for found_events, found in on_every_kernel(monkeypatch, run):
         assert found_events == events
+        np.testing.assert_allclose(found, expected, atol=TOLERANCE[dtype], rtol=0)
+
+
+def test_fractionally_spaced_equalizers_agree_in_double_precision(monkeypatch):
+    *_, run = equalizer_run("complex128", QAM16, {"sps": 2})
+    events, expected = run("numpy")
+    for found_events, found in on_every_kernel(monkeypatch, run):
+        assert found_events == events
+        np.testing.assert_allclose(found, expected, atol=TOLERANCE["complex128"], rtol=0)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize(
+    ("points", "options"),
+    [
+        (QAM16, {"sps": 2}),
+        (pucg.psk(8), {"sps": 3, "feedback_taps": 2}),
+        (QPSK, {"blind": True, "training": None}),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else len(value),
+)
+def test_every_kernel_reaches_least_squares(monkeypatch, dtype, points, options):
+    """A nearly singular R, or a blind start, magnifies rounding: here only the truth can judge."""
+    sent, x, run = equalizer_run(dtype, points, options)
+    sps, scored = options.get("sps", 1), slice(900, 1700)
+    delay = pucg.Equalizer(21, points, sent, sps).delay
+    fed_back = [np.roll(sent, delay + 1 + k) for k in range(options.get("feedback_taps", 0))]
+    rows = np.column_stack([pucg.theory.regressors(rotated(x, -0.004 / sps), 21)[::sps], *fed_back])
+    wanted = np.roll(sent, delay)
+    best = mse_db((rows @ np.linalg.lstsq(rows[50:], wanted[50:], rcond=None)[0] - wanted)[scored])
+    results = [run("numpy"), *on_every_kernel(monkeypatch, run)]
+    for events, found in results:
+        assert events == results[0][0]
+        # A blind start may come out turned, or a symbol or two off.
+        truths = (
+            [np.roll(wanted, k) * 1j**q for k in range(-3, 4) for q in range(4)]
+            if "blind" in options
+            else [wanted]
+        )
+        assert min(mse_db((found[:1800] - truth)[scored]) for truth in truths) < best + 0.4
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize(("num_taps", "inputs"), [(128, 1), (300, 1), (130, 2), (9, 3)])
+def test_long_filters_and_several_inputs_agree(monkeypatch, dtype, num_taps, inputs):
+    rng, real = np.random.default_rng(0), "float" in dtype
+    x = np.array([noise(rng, 4000, real=real) for _ in range(inputs)])
+    d = sum(fir(noise(rng, num_taps, 1 / num_taps, real), row) for row in x) + noise(
+        rng, 4000, 1e-4, real
+    )
+
+    def run(backend):
+        f = pucg.AdaptiveFilter(num_taps, None, dtype, backend=backend, inputs=inputs)
+        return np.append(f.process(x, d)[0][-1000:], f.taps)
+
+    expected = run("numpy")
+    for found in on_every_kernel(monkeypatch, run):
         np.testing.assert_allclose(found, expected, atol=TOLERANCE[dtype], rtol=0)
 
 

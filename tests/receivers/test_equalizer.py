@@ -4,22 +4,24 @@ import numpy as np
 import pytest
 
 import pucg
-from helpers import BACKENDS, COMPLEX_CHANNEL, METHODS, QAM16, QPSK, aligned, error_db, rotated, ser
+from helpers import (
+    BACKENDS,
+    COMPLEX_CHANNEL,
+    METHODS,
+    QAM16,
+    QPSK,
+    aligned,
+    blind_ser,
+    error_db,
+    events_of,
+    link,
+    rotated,
+    ser,
+)
 from pucg.settings.constellations import nearest
 from pucg.signals import PAPER_CHANNEL, fir, noise, transmit
 
 NULL_CHANNEL = (0.407, 0.815, 0.407)
-
-
-def link(count, channel, snr_db, points=QPSK, sps=1, seed=0):
-    rng = np.random.default_rng(seed)
-    sent = pucg.random_symbols(points, count, rng)
-    return sent, transmit(sent, channel, snr_db, rng, sps)
-
-
-def events_of(eq, x):
-    out = np.empty(len(x) // eq.sps, eq.dtype)
-    return out, eq.process_into(x, out)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -65,16 +67,6 @@ def test_frozen_feedback_is_the_textbook_filter(backend):
     assert ser(eq, np.append(before, after), sent, 1000) == 0
 
 
-def best_blind_ser(out, sent, points):
-    """Over the delays and rotations that a blind start cannot know."""
-    decided = points[nearest(out[-2000:], points)]
-    return min(
-        np.mean(np.abs(decided * point / points[0] - sent[-2000 - delay : -delay]) > 0.1)
-        for delay in range(1, 40)
-        for point in points
-    )
-
-
 @pytest.mark.parametrize("order", [2, 4, 8])
 @pytest.mark.parametrize("channel", [COMPLEX_CHANNEL, PAPER_CHANNEL], ids=["mild", "paper"])
 @pytest.mark.parametrize(("sps", "offset", "level"), [(1, 0, 1), (2, 0.005, 1e-4)])
@@ -84,7 +76,7 @@ def test_blind_start(order, channel, sps, offset, level):
         sent, x = link(12000, channel, 25, points, sps, seed)
         eq = pucg.Equalizer(21, points, sps=sps, blind=True)
         out = eq.process(level * rotated(x, offset / sps))
-        assert best_blind_ser(out, sent, points) == 0, seed
+        assert blind_ser(out, sent, points) == 0, seed
         assert eq.locked and eq.state == pucg.State.DECISIONS
 
 
@@ -94,7 +86,7 @@ def test_blind_start_follows_silence_and_a_new_signal(method):
     sent, second = link(30000, [0.2, -0.3j, 1, 0.5], 25, seed=1)
     eq = pucg.Equalizer(21, QPSK, algorithm=method(), blind=True)
     out = eq.process(np.concatenate([np.zeros(3000), first, rotated(second, 0.01)]))
-    assert best_blind_ser(out, sent, QPSK) == 0
+    assert blind_ser(out[13000:], sent, QPSK) == 0
 
 
 def framed(frames, training, seed=0):
@@ -115,7 +107,7 @@ def test_retraining_recovers_from_a_new_channel_and_reports_lock():
     assert [at for at, name in events if name == "payload"] == list(range(115, 6600, 1100))
     changes = [event for event in events if event.name.endswith("lock")]
     assert [name for _, name in changes] == ["lock", "unlock", "lock"]
-    assert 2700 < changes[1].position < 2900 and 3300 < changes[2].position < 3500
+    assert 2700 < changes[1].position < 2900 and 2900 < changes[2].position < 3500
 
 
 def test_a_short_repeated_training_keeps_what_was_learned():

@@ -39,7 +39,7 @@ def test_mmse_taps_are_least_squares_on_long_data(sps):
 
 @pytest.mark.parametrize("name", ["bpsk", "qpsk", "8psk", "16qam", "64qam"])
 def test_symbol_error_rate_matches_a_count(name):
-    rng, points = np.random.default_rng(1), pucg.constellations.NAMED[name]
+    rng, points = np.random.default_rng(1), pucg.settings.constellations.NAMED[name]
     sent, snr = rng.integers(len(points), size=200_000), len(points) / 2
     counted = np.mean(nearest(points[sent] + noise(rng, len(sent), 1 / snr), points) != sent)
     assert theory.symbol_error_rate(points, snr) == pytest.approx(counted, rel=0.03)

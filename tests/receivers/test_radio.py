@@ -1,0 +1,165 @@
+"""Moving channels, free clocks and any sample rate, in simulation and on real captures."""
+
+import numpy as np
+import pytest
+
+import pucg
+from flowgraph import run_block, tag
+from helpers import (
+    BACKENDS,
+    COMPLEX_CHANNEL,
+    QPSK,
+    error_db,
+    events_of,
+    link,
+    needs_recordings,
+    recording,
+    rotated,
+    ser,
+)
+from pucg.blocks import equalizer_cc
+from pucg.settings.constellations import nearest
+from pucg.signals import PAPER_CHANNEL, transmit
+from truths import ax25_frames
+
+pytestmark = pytest.mark.timeout(120, method="thread")
+RAYLEIGH = (1, 0.708, 0.5)
+
+
+@pytest.fixture(params=["class", "block"])
+def equalize(request):
+    """Gives the equalizer and its output. Any `marks` start the trainings."""
+
+    def run(x, *settings, marks=(), **options):
+        if request.param == "block":
+            block = equalizer_cc(*settings, training_tag="go" if len(marks) else "", **options)
+            return block.core, np.array(
+                run_block(block, x, [tag(int(at), "go") for at in marks]).data()
+            )
+        eq = pucg.Equalizer(*settings, wait=len(marks) > 0, **options)
+        for at in marks:
+            eq.retrain(at)
+        return eq, eq.process(x)
+
+    return run
+
+
+def framed(count, rng):
+    sent = pucg.random_symbols(QPSK, 256 * count, rng).reshape(count, 256)
+    sent[:, :48] = sent[0, :48]
+    return sent
+
+
+@needs_recordings
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_hf_bursts(equalize, backend):
+    wrong = []
+    for name in "abd":
+        sent = recording(f"hfdl_{name}.symbols")
+        eq, out = equalize(
+            recording(f"hfdl_{name}.rx")[1200:], 31, "bpsk", sent[:531], 2, backend=backend
+        )
+        wrong.append(np.count_nonzero(np.sign(out[eq.delay :][531:3771].real) != sent[531:].real))
+    print(wrong)
+    assert sum(wrong) <= 15
+
+
+@needs_recordings
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_satellites_give_frames(equalize, backend):
+    counts = [
+        len(
+            ax25_frames(
+                equalize(
+                    recording(f"sat_{name}.rx"), 31, "bpsk", None, 2, blind=True, backend=backend
+                )[1]
+            )
+        )
+        for name in ("picsat_9k6", "entrysat", "pwsat2", "kr01", "gr01")
+    ]
+    print(counts)
+    assert sum(counts) >= 30 and min(counts) >= 1
+
+
+def rayleigh_ser(equalize, doppler, seed, count, backend):
+    rng = np.random.default_rng(seed)
+    sent = framed(count, rng)
+    x = transmit(sent.ravel(), RAYLEIGH, 18, rng, doppler=doppler)
+    marks = range(0, len(x), 256)
+    eq, out = equalize(x, 11, QPSK, sent[0, :48], feedback_taps=2, marks=marks, backend=backend)
+    wrong = nearest(out[eq.delay :][: sent[:-1].size], QPSK) != nearest(sent[:-1].ravel(), QPSK)
+    return wrong.reshape(-1, 256)[:, 48:].mean()
+
+
+@pytest.mark.parametrize(("doppler", "bound"), [(3e-4, 3e-3), (1e-3, 6e-3), (2e-3, 2.5e-2)])
+def test_rayleigh_fading(equalize, doppler, bound):
+    rate = np.mean([rayleigh_ser(equalize, doppler, seed, 200, "native") for seed in range(12)])
+    print(rate)
+    assert rate < bound
+    native, reference = (rayleigh_ser(equalize, doppler, 0, 40, backend) for backend in BACKENDS)
+    assert reference == pytest.approx(native, rel=0.3, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("doppler", "ppm"), [(5e-5, 50), (3e-4, 100), (3e-4, -100), (3e-4, 500), (1.5e-3, 0)]
+)
+def test_fading_with_a_free_clock(doppler, ppm):
+    """Each payload is right from its tag on. With usual crystals, a symbol is seldom lost."""
+    slipped = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        sent = framed(300, rng)
+        x = transmit(sent.ravel(), RAYLEIGH, 22, rng, 2, ppm=ppm, doppler=doppler)
+        eq = pucg.Equalizer(21, QPSK, sent[0, :48], 2, feedback_taps=2)
+        for frame in range(1, len(sent)):
+            eq.retrain(round(512 * frame / (1 + 1e-6 * ppm)))
+        out, events = events_of(eq, x)
+        starts = [at for at, name in events if name == "payload"][:-1]
+        wrong = [
+            nearest(out[at:][:200], QPSK) != nearest(row[48:248], QPSK)
+            for at, row in zip(starts, sent, strict=False)
+        ]
+        assert len(starts) == len(sent) - 1 and np.mean(wrong) < 0.02, seed
+        slipped += set(np.diff(starts)) != {256}
+    assert abs(ppm) > 100 or slipped <= 2
+
+
+@pytest.mark.parametrize("sps", [2, 2.5, 4.59375, 8.192])
+@pytest.mark.parametrize(("backend", "count"), [("native", 150_000), ("numpy", 12_000)])
+def test_a_clock_error_costs_no_symbol_and_half_a_decibel(backend, count, sps):
+    levels = {}
+    for ppm in 0, 50, 4000, -4000:
+        sent, x = link(count, COMPLEX_CHANNEL, 20, sps=sps, ppm=ppm)
+        eq = pucg.Equalizer(25, QPSK, sent[:300], sps, backend=backend)
+        out = eq.process(x)[: count - 20]
+        assert ser(eq, out, sent, 300) == 0
+        assert abs(ppm) < 100 or eq.clock_ppm == pytest.approx(ppm, abs=30)
+        levels[ppm] = error_db(eq, out, sent, count // 2)
+    assert max(levels.values()) < levels[0] + 0.5
+
+
+@pytest.mark.parametrize(("sps", "ppm"), [(2, 50), (2.5, -4000)])
+def test_no_slip_in_a_million_symbols(equalize, sps, ppm):
+    sent, x = link(1_000_000, PAPER_CHANNEL, 22, sps=sps, ppm=ppm)
+    eq, out = equalize(x, 31, QPSK, sent[:300], sps)
+    assert ser(eq, out[: len(sent) - 20], sent, 300) == 0
+    assert eq.clock_ppm == pytest.approx(ppm, abs=5)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_carrier_loop_follows_a_ramp(backend):
+    sent, x = link(4000, COMPLEX_CHANNEL, 18, sps=2)
+    ramp = 115 / 1200**2
+    eq = pucg.Equalizer(21, QPSK, sent[:200], 2, backend=backend)
+    out = eq.process(x * np.exp(1j * np.pi * ramp / 10 * (np.arange(len(x)) / 2) ** 2))
+    assert ser(eq, out, sent, 200) == 0 and eq.frequency == pytest.approx(ramp * 400, abs=1e-3)
+
+
+@pytest.mark.parametrize("sps", [1, 2])
+def test_a_steady_interferer_is_notched_as_by_least_squares(sps):
+    sent, x = link(40000, PAPER_CHANNEL, 20, sps=sps)
+    x = x + rotated(np.full(len(x), 3 * x.std()), 0.1)
+    eq = pucg.Equalizer(31, QPSK, sent[:500], sps)
+    rows, wanted = pucg.theory.regressors(x, 31)[::sps][20000:], np.roll(sent, eq.delay)[20000:]
+    best = np.linalg.lstsq(rows, wanted, rcond=None)[1][0] / len(wanted)
+    assert error_db(eq, eq.process(x), sent, 20000) < 10 * np.log10(best) + 0.3
