@@ -107,7 +107,7 @@ def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, b
     if len(above) == width and (
         counts[first - 1]
         or _MISSING.fullmatch(above[0].strip())
-        or not re.search(r"[^-+.,;\d\s]", "".join(above))
+        or not any(map(str.isalpha, "".join(above)))
     ):
         first -= 1  # a damaged sample, to be reported
     elif above and len(names := _names(above)) == width:

@@ -21,7 +21,8 @@ LARGEST_SAMPLE = 1e15
 
 
 def _finite(x: np.ndarray) -> np.ndarray:
-    if np.vdot(x, x).real < LARGEST_SAMPLE**2:
+    parts = x.view(np.float32)
+    if np.vdot(parts, parts) < LARGEST_SAMPLE**2:
         return x
     with np.errstate(all="ignore"):
         return np.where(np.abs(x) < LARGEST_SAMPLE, x, 0)

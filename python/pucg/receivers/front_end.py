@@ -109,7 +109,8 @@ class FrontEnd(Lockable):
         mean = complex(block.sum()) / len(block)
         block -= np.complex64(mean)
         # As if all the power lay in the signal's band.
-        variance = float(np.vdot(block, block).real) / len(block) * SPS * self.step / len(block)
+        parts = block.view(np.float32)
+        variance = float(parts @ parts) / len(block) * SPS * self.step / len(block)
         if isfinite(mean + variance) and variance > 0:
             self._sum = self._keep * self._sum + mean / variance
             self._weight = self._keep * self._weight + 1 / variance
