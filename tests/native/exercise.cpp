@@ -85,6 +85,8 @@ void exercise_all(bool largest) {
                              {pucg::Method(method), pucg::Rule::mmax, 2049},
                              {0, method ? 2u : 130u}, false);
     }
+    for (const int size : {128, 129, 700})
+        exercise<Sample>({size, 0, 1, true, {}}, {}, {3000, 17, 1, 3000}, true);
     exercise<Sample>({33, 0, 2, true, {-1, 1}}, {}, {3000, 17, 3000, 3000, 3000}, true);
     exercise<Sample>({33, 5, 1, true, {-1, 1}}, {}, {3000, 17, 3000, 3000, 3000}, true);
 }

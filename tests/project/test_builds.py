@@ -1,4 +1,4 @@
-"""The install routes, and the kernels under the sanitizers. These take most of the time."""
+"""The install routes, and the kernels from C++. Those that compile them all again are slow."""
 
 import subprocess
 
@@ -7,7 +7,7 @@ import pytest
 import pucg
 from helpers import ROOT
 
-pytestmark = pytest.mark.timeout(450)
+pytestmark = pytest.mark.timeout(1200)
 
 
 def run(*command):
@@ -16,8 +16,15 @@ def run(*command):
     return done.stdout
 
 
+def test_the_kernels_serve_a_cpp_program(tmp_path):
+    source, library = ROOT / "tests/native/exercise.cpp", ROOT / "build/checkout/lib/libpucg.a"
+    run("c++", "-std=c++17", "-I", ROOT / "include", source, library, "-o", tmp_path / "exercise")
+    assert run(tmp_path / "exercise", "short").splitlines() == [f"{name} done" for name in pucg.instruction_sets()]
+
+
+@pytest.mark.slow
 def test_kernels_pass_the_sanitizers(tmp_path):
-    flags = "-Og -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    flags = "-O0 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
     run(
         "cmake",
         "-S",
@@ -33,6 +40,6 @@ def test_kernels_pass_the_sanitizers(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("route", ["wheel", "cmake", "minimal"])
+@pytest.mark.parametrize("route", ["minimal", *(pytest.param(route, marks=pytest.mark.slow) for route in ("wheel", "git", "cmake"))])
 def test_install_route(route):
     assert run(ROOT / "tests/install.sh", route).endswith(f"{route}: works\n")
