@@ -1,5 +1,5 @@
 title: gr-pucg
-version: 0.1.0
+version: 0.2.0
 brief: Least-squares equalizers and adaptive filters that run faster than LMS
 tags:
   - sdr
@@ -15,7 +15,7 @@ license: GPL-3.0-or-later
 gr_supported_version:
   - "3.10"
 description: |-
-  Partial-update conjugate-gradient adaptive filters: an equalizer with carrier tracking, decision
-  feedback and blind start, a burst receiver, system identification and interference cancellation,
+  Partial-update conjugate-gradient adaptive filters: an equalizer that follows fading, carrier and
+  clock, burst and packet receivers, system identification and echo cancellation,
   with labs and a reproduction of Xie and Bose (2011).
 file_format: 1

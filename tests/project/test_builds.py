@@ -19,7 +19,9 @@ def run(*command):
 def test_the_kernels_serve_a_cpp_program(tmp_path):
     source, library = ROOT / "tests/native/exercise.cpp", ROOT / "build/checkout/lib/libpucg.a"
     run("c++", "-std=c++17", "-I", ROOT / "include", source, library, "-o", tmp_path / "exercise")
-    assert run(tmp_path / "exercise", "short").splitlines() == [f"{name} done" for name in pucg.instruction_sets()]
+    assert run(tmp_path / "exercise", "short").splitlines() == [
+        f"{name} done" for name in pucg.instruction_sets()
+    ]
 
 
 @pytest.mark.slow
@@ -40,6 +42,12 @@ def test_kernels_pass_the_sanitizers(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("route", ["minimal", *(pytest.param(route, marks=pytest.mark.slow) for route in ("wheel", "git", "cmake"))])
+@pytest.mark.parametrize(
+    "route",
+    [
+        "minimal",
+        *(pytest.param(route, marks=pytest.mark.slow) for route in ("wheel", "git", "cmake")),
+    ],
+)
 def test_install_route(route):
     assert run(ROOT / "tests/install.sh", route).endswith(f"{route}: works\n")

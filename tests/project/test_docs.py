@@ -4,12 +4,13 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pucg
-from helpers import COMPLEX_CHANNEL, ROOT, identification
+from helpers import COMPLEX_CHANNEL, ROOT, identification, rotated
 from pucg.cli import main
 from pucg.signals import transmit
 
@@ -53,6 +54,14 @@ def test_commands(command, tmp_path, monkeypatch):
     )
     for name, values in zip(["input.csv", "output.csv"], identification(2000), strict=True):
         np.savetxt(name, np.c_[values.real, values.imag], delimiter=",")
+    Path("notes.txt").write_text("Some notes.\n" * 200)
+    raw = rotated(transmit(sent, COMPLEX_CHANNEL, 20, np.random.default_rng(0), 40.96), 0.1)
+    np.round(127.5 + 100 * raw.view(float)).astype("u1").tofile("capture.cu8")
+    if command.startswith("pucg receive"):
+        assert (
+            main(next(shlex.split(each)[1:] for each in COMMANDS if each.startswith("pucg send")))
+            == 0
+        )
     arguments = shlex.split(command, comments=True)[1:]
     if arguments[0] in LONG:
         monkeypatch.setattr(f"pucg.cli.{arguments[0]}.run", lambda parsed: 0)
@@ -73,4 +82,6 @@ def test_links(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                heading.lower().replace(",", "").replace(" ", "-") for heading in headings
+            ]

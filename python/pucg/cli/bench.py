@@ -122,7 +122,7 @@ def _taps(seconds: float, rounds: int, panel: Any) -> None:
 
 
 def _m(seconds: float, rounds: int, panel: Any) -> None:
-    ms = [16, 32, 64, 96]
+    ms = [32, 64, 96]
     results = benchmark.compare(128, ["cg", *(f"cg:mmax={m}" for m in ms)], seconds, rounds)
     _print_table("128 taps", results, ("cg",))
     if panel is not None:
