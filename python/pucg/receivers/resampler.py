@@ -42,6 +42,6 @@ class Resampler:
 
     def flush(self) -> np.ndarray:
         """The outputs that lie before the end of the input."""
-        left = ceil(self._tape.end / self.step) - self.count
+        left = ceil(self._tape.end / self.step - 1e-3) - self.count
         self.take(list(self._tape.rest(self._half + 1)))
         return self.give()[:, :left]
