@@ -11,7 +11,6 @@ dependencies:
   - qwt=6.3.0=h7c222af_0
   - scipy
   - matplotlib-base
-  - threadpoolctl
   - tqdm
   - cxx-compiler
   - cmake

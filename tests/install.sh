@@ -33,7 +33,7 @@ cmake)
     # The environment stands in for /usr/local, which a test must not write to. The wheel has
     # the fast kernels; here one unoptimised set will do.
     make_venv --system-site-packages
-    "$prefix/bin/pip" install -q pybind11 charset-normalizer sigmf soundfile threadpoolctl tqdm
+    "$prefix/bin/pip" install -q pybind11 charset-normalizer sigmf soundfile tqdm
     cmake -S "$work/source" -B "$work/build" -DCMAKE_INSTALL_PREFIX="$prefix" \
         -DPython_EXECUTABLE="$prefix/bin/python" -DPUCG_WIDE=OFF -DCMAKE_BUILD_TYPE=None
     cmake --build "$work/build"

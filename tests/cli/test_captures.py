@@ -172,3 +172,12 @@ def test_plain_packets_are_joined(run, refusal):
     run("receive sent.npy -o copy")
     assert Path("copy").read_bytes() == b"one two"
     assert "no packet found" in refusal("receive sent.npy --sps 3 -o other")
+
+
+@pytest.mark.parametrize("size", [1e3, 1e30, np.nan])
+def test_an_impulse_does_not_hide_the_signal(run, size):
+    sent, x = link(4000, COMPLEX_CHANNEL, 25, sps=10.3)
+    x = rotated(np.pad(x, 3000), 0.21)
+    x[100] = size
+    np.save("sent.npy", sent[:-10]), np.save("x.npy", x)
+    assert run("equalize x.npy --sps 10.3 --training sent.npy --training-length 200")["ser"] == 0

@@ -89,7 +89,7 @@ def _findings() -> Iterator[Finding]:
     else:
         remedy = "sudo apt install g++ python3-dev pybind11-dev, then install gr-pucg again"
         yield Finding("Kernel", "numpy, which is far slower than the C++ kernel", remedy)
-    names = ("charset_normalizer", "matplotlib", "sigmf", "soundfile", "threadpoolctl", "tqdm")
+    names = ("charset_normalizer", "matplotlib", "sigmf", "soundfile", "tqdm")
     if missing := [name for name in names if not find_spec(name)]:
         yield Finding("Commands", f"some need {', '.join(missing)}", _install_command(missing))
     yield from _gnu_radio()

@@ -10,6 +10,8 @@ from pucg.receivers.stretch import Stretch
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 
 MOST_FIT_TAPS = 128
+# Complex multiplications from which OpenBLAS shares a product among threads.
+THREADED_PRODUCT = 32767
 # Carrier offsets searched with a training, unless the user says: at first, and if that fails.
 USUAL_OFFSET, WIDEST_OFFSET = 0.02, 0.25
 # Of the mean power, on the diagonal: 47 dB down, and still above single precision's rounding.
@@ -45,14 +47,25 @@ def central_taps(layout: Layout, most: int) -> range:
     return range(first, first + count)
 
 
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a @ b, in parts that OpenBLAS leaves to one thread.
+
+    More are no faster at this size, and then spin for so long that they take a whole core.
+    """
+    rows = THREADED_PRODUCT // b.size
+    if not 4 <= rows < len(a):
+        return a @ b
+    return np.concatenate([a[at : at + rows] @ b for at in range(0, len(a), rows)])
+
+
 def whiten(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A basis of their span, orthonormal but for the loading, and the matrix that makes it."""
-    gram = (regressors.conj().T @ regressors).astype(np.complex128)
+    gram = _product(regressors.conj().T, regressors).astype(np.complex128)
     gram.flat[:: len(gram) + 1] += LOADING * gram.trace().real / len(gram) + 1e-30
     from scipy.linalg import lapack  # slow to import
 
     root = lapack.ztrtri(lapack.zpotrf(gram)[0])[0].astype(np.complex64)
-    return regressors @ root, root
+    return _product(regressors, root), root
 
 
 @lru_cache(maxsize=8)
@@ -66,7 +79,7 @@ def search_grid(length: int, max_offset: float, density: int = 4) -> tuple[np.nd
 
 def _strongest(basis: np.ndarray, wanted: np.ndarray, max_offset: float) -> float:
     frequencies, tones = search_grid(len(wanted), max_offset)
-    projections = (basis.conj().T * wanted) @ tones
+    projections = _product(basis.conj().T * wanted, tones)
     explained = (projections.real**2 + projections.imag**2).sum(axis=0)
     # Of those that are as good to within the noise, the one that was expected.
     most = float(explained.max())

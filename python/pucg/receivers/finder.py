@@ -12,7 +12,6 @@ from pucg.receivers.detector import Candidate, Detector
 from pucg.receivers.link import look_back
 from pucg.receivers.stretch import Stretch
 from pucg.receivers.tape import Tape
-from pucg.receivers.threads import one_thread
 
 # Noise fits the training as well as a burst must once in 1e9 candidates.
 LOG_CHANCE = log(1e-9)
@@ -96,7 +95,6 @@ class Finder:
                 self._frame = min(2 * self._frame, self.detector.longest_frame)
         return True
 
-    @one_thread()
     def _acquire(self, candidate: Candidate) -> Sighting | None:
         layout, detector = self._layout, self.detector
         first = candidate.start - self._spread - look_back(layout, 0) // 2

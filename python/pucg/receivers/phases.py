@@ -17,7 +17,6 @@ from pucg.receivers.acquisition import USUAL_OFFSET, WIDEST_OFFSET, Fit, fit_kno
 from pucg.receivers.link import Link, lead_in
 from pucg.receivers.schedule import Schedule
 from pucg.receivers.stretch import Stretch
-from pucg.receivers.threads import one_thread
 from pucg.settings.constellations import power
 from pucg.settings.tuning import ANCHOR, FRAME, LOCK_ERROR
 
@@ -254,7 +253,6 @@ class Training(Phase):
             return None
         return advanced(link.layout, then, match.lag)._replace(phase=then.phase + match.phase)
 
-    @one_thread()
     def _fit(self, link: Link, stretch: Stretch, known: np.ndarray, then: Estimate) -> Fit:
         expected = Estimate(then.position, then.step, then.resampling)
         if not link.carrier:
@@ -332,7 +330,6 @@ class Recovering(Phase):
     def _is_clean(link: Link) -> bool:
         return link.status().mse < LOCK_ERROR / 5 * link.layout.geometry.cell
 
-    @one_thread()
     def _search(self, link: Link) -> None:
         from pucg.receivers.blind import BlindSearch
 

@@ -16,6 +16,8 @@ FLAT, EDGE, BEYOND = 0.4, 0.6, 0.8
 LEAST_STEP, MOST_CENTRES = 0.7, 6
 # Decibels below the top down to which the flanks show where the middle is.
 DEPTH = 12
+# A sample of this many times the mean magnitude round it would fill the spectrum, and is left out.
+IMPULSE = 10
 
 
 class Spectrum(NamedTuple):
@@ -36,6 +38,8 @@ def spectrum_of(recording: Recording, sps: float, most_samples: int) -> Spectrum
     for start in np.linspace(0, max(0, recording.count - length), looks).astype(int):
         frames = finite(recording.read(int(start), length)).reshape(-1, size)
         with np.errstate(all="ignore"):
+            sizes = np.abs(frames)
+            frames[sizes > IMPULSE * sizes.mean(axis=1, keepdims=True)] = 0
             frames -= frames.mean()
             powers = np.square(np.abs(fft.fft(frames * window)), dtype=float)
         powers = finite(powers.reshape(-1, min(AVERAGED, len(frames)), size).mean(axis=1))
