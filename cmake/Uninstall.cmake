@@ -5,7 +5,7 @@ foreach(path IN LISTS installed)
 endforeach()
 foreach(path IN LISTS installed)
   get_filename_component(folder "$ENV{DESTDIR}${path}" DIRECTORY)
-  while(folder MATCHES "/pucg(/[^/]+)?(/[^/]+)?$")
+  while(folder MATCHES "/pucg(/[^/]+)?(/[^/]+)?(/[^/]+)?$")
     # An empty package folder would still be importable.
     if(path MATCHES "\\.py$")
       file(REMOVE_RECURSE "${folder}/__pycache__")
