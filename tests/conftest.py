@@ -6,6 +6,7 @@ import pytest
 from helpers import FLOWGRAPHS
 from pucg.blocks.companion import compile_flowgraphs
 from pucg.cli import main
+from saved import SENT, X
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -43,3 +44,10 @@ def refusal(capsys):
         return line
 
     return message
+
+
+@pytest.fixture
+def saved_link(tmp_path, monkeypatch):
+    """Work in a folder that holds a link's symbols and samples."""
+    monkeypatch.chdir(tmp_path)
+    SENT.tofile("sent.cf32"), X.tofile("x.cf32")

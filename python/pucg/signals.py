@@ -18,6 +18,16 @@ def decibels(value: Any) -> Any:
         return 10 * np.log10(value)
 
 
+def wrapped(cycles: Any) -> Any:
+    """The same frequency or phase, from -0.5 up to 0.5."""
+    return (cycles + 0.5) % 1 - 0.5
+
+
+def spans_of(mask: np.ndarray) -> np.ndarray:
+    """A row with the start and the stop of each run of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
 def noise(
     rng: np.random.Generator, count: int, variance: float = 1.0, real: bool = False
 ) -> np.ndarray:

@@ -21,11 +21,7 @@ from helpers import (
 from pucg.signals import fir, noise
 from saved import EQUALIZE, SENT, X, write_sigmf
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    SENT.tofile("sent.cf32"), X.tofile("x.cf32")
+pytestmark = pytest.mark.usefixtures("saved_link")
 
 
 @needs_recordings

@@ -20,11 +20,7 @@ from pucg.files.sources import open_source
 from pucg.settings.constellations import nearest
 from saved import EQUALIZE, PAIRS, SENT, X, write_sigmf, write_text
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    SENT.tofile("sent.cf32"), X.tofile("x.cf32")
+pytestmark = pytest.mark.usefixtures("saved_link")
 
 
 def chunk(name, data, size=None):

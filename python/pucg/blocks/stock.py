@@ -12,6 +12,8 @@ from pucg.receivers.equalizer import middle_delay
 QPSK = digital.constellation_qpsk()
 POINTS = np.array(QPSK.points())
 TAG = "training"
+# A period of tags that no run reaches.
+ONCE = 2**31 - 1
 
 
 def equalizer(
@@ -53,7 +55,7 @@ def costas() -> Any:
     return digital.costas_loop_cc(0.02, 4)
 
 
-def tagger(period: int) -> Any:
+def tagger(period: int = ONCE) -> Any:
     return blocks.stream_to_tagged_stream(gr.sizeof_gr_complex, 1, period, TAG)
 
 

@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> None:
             if model:
                 errors = fitter.adapt(model)
             elif arguments.output or plot_path:
-                errors = fitter.residual(fitter.taps)
+                errors = fitter.residual()
             for error in progress(errors, d.count):
                 write(error)
                 curve.add(error)

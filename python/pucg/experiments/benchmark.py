@@ -63,9 +63,7 @@ class Link:
                 block = equalizer_cc(
                     self.num_taps, stock.POINTS, self.sent[: self.trained], 1, name, stock.TAG
                 )
-            seconds, y = timing.time_chain(
-                [stock.tagger(2**31 - 1), block], self.x, count, count - kept
-            )
+            seconds, y = timing.time_chain([stock.tagger(), block], self.x, count, count - kept)
         errors = y - self.desired[np.arange(count - kept, count) % PERIOD]
         return seconds, np.abs(errors) ** 2 / power(stock.POINTS)
 

@@ -14,6 +14,7 @@ from pucg.blocks.timing import live_load, time_chain
 from pucg.experiments import echo, peers
 from pucg.experiments.benchmark import PERIOD, Link, cyclic, interleaved_rates
 from pucg.experiments.delivery import stream_of
+from pucg.experiments.radio import FRAME, RAYLEIGH_PATHS
 from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.fit import fit_filter
 from pucg.receivers.front_end import FrontEnd
@@ -23,8 +24,7 @@ from pucg.signals import PAPER_CHANNEL, decibels, link_response, noise, upsample
 from pucg.theory import regressors
 
 Run = Callable[[int], float]  # the seconds that so many samples take
-ONCE, FRAME = 2**31 - 1, 256
-FADING_PATHS, DOPPLER = (1, 0.708, 0.5), 3e-4
+DOPPLER = 3e-4
 
 
 class Contest(NamedTuple):
@@ -59,8 +59,10 @@ def _shaped(sent: np.ndarray, channel: tuple[complex, ...], extra: int = 0) -> n
 
 def _faded(sent: np.ndarray) -> np.ndarray:
     rng, band = np.random.default_rng(2), np.abs(np.fft.fftfreq(PERIOD, 1.0)) < DOPPLER
-    gains = [np.fft.ifft(noise(rng, PERIOD) * band) for _ in FADING_PATHS]
-    x = np.sum([path * np.roll(sent, lag) * gains[lag] for lag, path in enumerate(FADING_PATHS)], 0)
+    gains = [np.fft.ifft(noise(rng, PERIOD) * band) for _ in RAYLEIGH_PATHS]
+    x = np.sum(
+        [path * np.roll(sent, lag) * gains[lag] for lag, path in enumerate(RAYLEIGH_PATHS)], 0
+    )
     return x / power(x) ** 0.5 + noise(rng, PERIOD, 10**-1.8)
 
 
@@ -69,7 +71,7 @@ def _equalizers() -> Iterator[Contest]:
     sent, training = link.sent, link.sent[: link.trained]
 
     def our(
-        known: np.ndarray = training, period: int = ONCE, taps: int = 30, **options: Any
+        known: np.ndarray = training, period: int = stock.ONCE, taps: int = 30, **options: Any
     ) -> list[Any]:
         return [
             stock.tagger(period),
@@ -77,7 +79,7 @@ def _equalizers() -> Iterator[Contest]:
         ]
 
     def their(
-        known: np.ndarray = training, period: int = ONCE, taps: int = 30, **options: Any
+        known: np.ndarray = training, period: int = stock.ONCE, taps: int = 30, **options: Any
     ) -> list[Any]:
         return [stock.tagger(period), stock.equalizer(taps, stock.late(known, taps), **options)]
 
@@ -229,7 +231,7 @@ def live_loads(rate: float, packet: int, seconds: float, rounds: int) -> dict[st
     )
     cases: dict[str, tuple[Callable[[], list[Any]], np.ndarray]] = {
         "stock NLMS": (
-            lambda: [stock.tagger(ONCE), stock.equalizer(30, stock.late(training, 30))],
+            lambda: [stock.tagger(), stock.equalizer(30, stock.late(training, 30))],
             link.x,
         ),
         "equalizer": (lambda: [ours.equalizer_cc(30, stock.POINTS, training)], link.x),

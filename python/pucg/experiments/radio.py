@@ -71,9 +71,7 @@ def under_clock_error(ppm: float, snr_db: float, symbols: int, seed: int) -> dic
         front = [stock.symbol_sync(2)] if synchronised else []
         late = np.roll(sent, delay)[: len(known)]
         equalizer = stock.equalizer(15 if synchronised else 31, late, sps=1 if synchronised else 2)
-        return _payload_ser(
-            [*front, stock.tagger(2**31 - 1), equalizer], x, sent.reshape(-1, FRAME), delay
-        )
+        return _payload_ser([*front, stock.tagger(), equalizer], x, sent.reshape(-1, FRAME), delay)
 
     return {
         "gr-pucg": _payload_ser([ours], x, sent.reshape(-1, FRAME), ours.delay()),

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pucg.receivers.packet_format import MAX_BYTES
+from pucg.signals import spans_of
 
 # The mark, the version, the packet's number; then the bytes a packet, the file's size and its CRC.
 HEADER = struct.Struct(">3sBIHII")
@@ -58,8 +59,7 @@ class Assembler:
 
     def missing(self) -> list[tuple[int, int]]:
         """The first and last number of each run of packets that did not come."""
-        edges = np.flatnonzero(np.diff(self._arrived, prepend=True, append=True))
-        return [(first, stop - 1) for first, stop in edges.reshape(-1, 2).tolist()]
+        return [(first, stop - 1) for first, stop in spans_of(~self._arrived).tolist()]
 
     def is_whole(self) -> bool:
         return _size_and_check(self._file) == self._identity[1:]

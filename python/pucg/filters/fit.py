@@ -12,7 +12,7 @@ from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.normal import KEPT_SAMPLES, Pair, Rows, pieces_of, settled
 from pucg.recording import Recording
 from pucg.settings import checks
-from pucg.signals import decibels
+from pucg.signals import decibels, spans_of
 
 MAX_DELAY = 2**19
 # Of the samples, at most; and the level of x, against its mean, below which a band is not measured.
@@ -58,9 +58,9 @@ class Fitter:
         cancellation = float(decibels(equations.energy / left))
         return FilterFit(taps, equations.first_tap, self._delay, cancellation, self._unmeasured())
 
-    def residual(self, taps: np.ndarray) -> Iterator[np.ndarray]:
+    def residual(self) -> Iterator[np.ndarray]:
         """What the taps leave of all of d."""
-        return self.equations.residual(taps, [(0, self.pair.recordings[1].count)])
+        return self.equations.residual(self.taps, [(0, self.pair.recordings[1].count)])
 
     def adapt(self, model: AdaptiveFilter) -> Iterator[np.ndarray]:
         """Run a filter through all of d, learning only from the valid runs, and yield its error."""
@@ -119,9 +119,7 @@ class Fitter:
         else:
             frequencies = np.linspace(0, 0.5, len(spectrum) + 1)
         weak = spectrum < UNMEASURED * spectrum.mean()
-        bands = frequencies[np.flatnonzero(np.diff(weak, prepend=False, append=False))].reshape(
-            -1, 2
-        )
+        bands = frequencies[spans_of(weak)]
         return [(low, high) for low, high in bands.tolist() if high - low >= 0.005]
 
 

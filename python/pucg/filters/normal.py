@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from pucg.recording import PIECE, Recording, finite
+from pucg.signals import spans_of
 
 # Samples of x that are kept for the edges of runs, and as many for held-out rows.
 KEPT_SAMPLES = 2**19
@@ -65,8 +66,7 @@ class Pair:
                 count + np.count_nonzero(valid),
             )
             if not valid.all():
-                edges = np.flatnonzero(np.diff(valid, prepend=True, append=True))
-                flaws.append(index * PIECE + edges.reshape(-1, 2))
+                flaws.append(index * PIECE + spans_of(~valid))
         return total / max(count, 1), np.concatenate(flaws)
 
     def read(self, which: int, start: int, count: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from pucg.receivers.front_end import SPS, FrontEnd
 from pucg.receivers.survey import Spectrum, likely_centres, spectrum_of
 from pucg.recording import PIECE, Recording
 from pucg.settings.checks import MAX_SPS
+from pucg.signals import wrapped
 
 # Samples of the first survey. If its centres lead to nothing, all samples are surveyed.
 QUICK_SURVEY = 2**22
@@ -111,7 +112,7 @@ class Capture:
                 way, finding = found
                 first = start + round(finding.start * self.sps / self.sps_of(way))
                 if way is not None:
-                    way = (way + finding.frequency / self.sps + 0.5) % 1 - 0.5
+                    way = wrapped(way + finding.frequency / self.sps)
                     finding = finding._replace(frequency=0.0)
                 return way, finding._replace(start=first)
         return None
@@ -134,7 +135,7 @@ class Capture:
             yield [*likely_centres(whole, self.sps, self._real), 0.0]
         # Fading or a receiver's own filter can put the spectrum's middle off the carrier.
         yield [
-            (centre + side * 1.5 * REACH / self.sps + 0.5) % 1 - 0.5
+            wrapped(centre + side * 1.5 * REACH / self.sps)
             for centre in (self.centres or [0.0])[:2]
             for side in (1, -1)
         ]

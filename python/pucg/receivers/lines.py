@@ -8,6 +8,7 @@ from scipy import fft
 
 from pucg.settings.constellations import Geometry
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
+from pucg.signals import wrapped
 
 # A line's power over the noise's that chance reaches once in 1e6 searches of a hundred bins.
 CLEAR_LINE = 18
@@ -113,7 +114,7 @@ def carrier_line(
         if tops.max() > 1.1 * tops[len(tops) // 2] + 4 * noise
         else len(tops) // 2
     )
-    middle = (peak_of(powers[row]) / size + 0.5) % 1 - 0.5 if max_offset else 0.0
+    middle = wrapped(peak_of(powers[row]) / size) if max_offset else 0.0
     ramp = ramps[row]
     frequency = middle - ramp * length / 2
     tone = np.vdot(np.exp(2j * np.pi * (frequency + ramp / 2 * n) * n), raised)

@@ -5,6 +5,7 @@ from math import floor
 import numpy as np
 
 from pucg.receivers.link import Link
+from pucg.recording import finite
 
 # Outputs between looks at the input, and between searches of one that looks the same each time.
 LOOK_INTERVAL, LONGEST_WAIT = 2048, 2**17
@@ -61,4 +62,4 @@ def _traits(link: Link) -> np.ndarray:
         total = powers.sum()
         sums = [np.vdot(x[:-lag], x[lag:]) for lag in range(1, LAGS + 1)]
         traits = np.array([*sums, powers @ powers * len(x) / total / 3]) / total
-    return np.where(np.isfinite(traits), traits, 0)
+    return finite(traits)

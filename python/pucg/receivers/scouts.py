@@ -1,7 +1,6 @@
 """Scouts for a capture: each says whether, and where, its kind of signal is in some samples."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pucg.receivers.capture import REACH, Finding
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
@@ -9,6 +8,7 @@ from pucg.receivers.finder import Finder
 from pucg.receivers.packets import PacketReceiver
 from pucg.recording import finite
 from pucg.settings.constellations import power
+from pucg.theory import regressors
 
 # A fit with more error may be of a frame that only begins like the training.
 SURE_ERROR = 0.25
@@ -95,10 +95,10 @@ def best_delay(
         return middle
     x = finite(x[: (count + latest) * sps]).astype(complex)
     x = (x - x.mean()) * np.exp(-2j * np.pi * frequency / sps * np.arange(len(x)))
-    rows = sliding_window_view(np.pad(x, (num_taps - 1, 0)), num_taps)[::sps]
+    rows = regressors(x, num_taps)[::sps]
     errors = []
     for delay in range(latest + 1):
-        regressors = np.c_[rows[delay : delay + count], np.ones(count)]
-        taps = np.linalg.lstsq(regressors, training[:count], rcond=1e-6)[0]
-        errors.append(power(regressors @ taps - training[:count]))
+        columns = np.c_[rows[delay : delay + count], np.ones(count)]
+        taps = np.linalg.lstsq(columns, training[:count], rcond=1e-6)[0]
+        errors.append(power(columns @ taps - training[:count]))
     return int(np.argmin(errors)) if min(errors) < BETTER_DELAY * errors[middle] else middle

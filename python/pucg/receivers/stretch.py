@@ -8,6 +8,7 @@ import numpy as np
 from pucg.engine.backend import make_interpolator
 from pucg.engine.interface import ONE_SAMPLE, Estimate, Interpolator, Layout
 from pucg.engine.pulses import low_pass
+from pucg.recording import finite
 
 # Gaussian noise passes this multiple of its median power once in 1e9 samples.
 IMPULSE = 30
@@ -48,7 +49,7 @@ class Stretch:
         self.samples = (x * gains).astype(np.complex64)
 
     def _without_impulses(self, samples: np.ndarray, inside: slice) -> tuple[np.ndarray, ...]:
-        x = np.where(np.isfinite(samples), samples, 0).astype(np.complex128)
+        x = finite(samples).astype(np.complex128)
         middle = np.median(x.real[:, inside], 1, keepdims=True) + 1j * np.median(
             x.imag[:, inside], 1, keepdims=True
         )

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from pucg.recording import Recording, finite
+from pucg.signals import wrapped
 
 BINS_A_SYMBOL_RATE = 64
 # Transforms in one look. Each bin then scatters by 1 dB, and a packet fills a good part of it.
@@ -70,10 +71,10 @@ def likely_centres(spectrum: Spectrum, sps: float, real: bool) -> list[float]:
         depth, centre = min(steps[best], DEPTH), float(frequencies[best])
         weights = np.clip(levels - top[best] + depth, 0, depth / 2)
         for _ in range(8):
-            away = (frequencies - centre + 0.5) % 1 - 0.5
+            away = wrapped(frequencies - centre)
             near = weights * (np.abs(away) * sps < BEYOND)
-            centre = (centre + float(away @ near / near.sum()) + 0.5) % 1 - 0.5
+            centre = wrapped(centre + float(away @ near / near.sum()))
         centres.append(abs(centre) if real else centre)
         for done in {centre, frequencies[best], -centre if real else centre}:
-            steps[np.abs((frequencies - done + 0.5) % 1 - 0.5) * sps < EDGE] = 0
+            steps[np.abs(wrapped(frequencies - done)) * sps < EDGE] = 0
     return centres
