@@ -1,45 +1,8 @@
 // pucg._native: the engine for Python. pucg.engine.interface describes it.
-#include <pucg/engine.hpp>
-
-#include <pybind11/complex.h>
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
-namespace py = pybind11;
+#include "binding/arrays.hpp"
+#include "binding/tools.hpp"
 
 namespace {
-
-template <class Item>
-using Array = py::array_t<Item, py::array::c_style | py::array::forcecast>;
-
-// Item `first` of an array that has `count` more, or null for None. Nothing is converted, since a
-// converted copy of an output would swallow the result.
-template <class Item>
-Item* items(py::handle object, std::size_t first, std::size_t count) {
-    if (object.is_none())
-        return nullptr;
-    if (!py::array_t<Item, py::array::c_style>::check_(object))
-        throw py::type_error("the engine needs contiguous arrays of its own type");
-    const auto array = py::reinterpret_borrow<py::array>(object);
-    if (static_cast<std::size_t>(array.size()) < first + count)
-        throw py::value_error("an array is too short for the engine");
-    return static_cast<Item*>(const_cast<void*>(array.data())) + first;
-}
-
-template <class Item>
-std::vector<Item> to_vector(py::handle object) {
-    if (object.is_none())
-        return {};
-    const auto array = py::cast<Array<Item>>(object);
-    return {array.data(), array.data() + array.size()};
-}
-
-pucg::Pulse to_pulse(py::handle rows) {
-    if (rows.is_none())
-        return {};
-    return {static_cast<int>(py::cast<py::array>(rows).shape(1)), to_vector<double>(rows)};
-}
 
 template <class Sample>
 class Bound {
@@ -158,23 +121,6 @@ void bind_engine(py::module_& module, const char* name) {
         .def("load", [](Self& self, const std::string& state) { self.engine->load(state); });
 }
 
-struct BoundResampler {
-    std::unique_ptr<pucg::Resampler> resampler;
-    std::size_t width;
-
-    void run(py::handle x, std::int64_t first, std::int64_t step, const py::array& y) const {
-        using Sample = std::complex<float>;
-        const std::size_t count = y.size();
-        if (first < 0 || step <= 0)
-            throw py::value_error("positions must start at zero or later, and rise");
-        const Sample* input =
-            items<Sample>(x, 0, count ? ((first + (count - 1) * step) >> 32) + width : 0);
-        Sample* output = items<Sample>(y, 0, count);
-        const py::gil_scoped_release release;
-        resampler->run(input, first, step, output, count);
-    }
-};
-
 } // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -214,12 +160,7 @@ PYBIND11_MODULE(_native, module) {
     bind_engine<double>(module, "float64");
     bind_engine<std::complex<float>>(module, "complex64");
     bind_engine<std::complex<double>>(module, "complex128");
-    py::class_<BoundResampler>(module, "Resampler")
-        .def(py::init([](py::handle rows) {
-            const pucg::Pulse pulse = to_pulse(rows);
-            return BoundResampler{pucg::make_resampler(pulse), std::size_t(pulse.width)};
-        }))
-        .def("run", &BoundResampler::run);
+    bind_tools(module);
     module.def("instruction_sets", &pucg::instruction_sets);
     module.def("instruction_set", &pucg::instruction_set);
 }

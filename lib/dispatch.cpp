@@ -125,7 +125,28 @@ std::unique_ptr<Engine<Sample>> make_engine(const Layout& layout, const Algorith
 std::unique_ptr<Resampler> make_resampler(const Pulse& pulse) {
     check_pulse(pulse);
     return std::unique_ptr<Resampler>(
-        on_chosen_kernel([&](auto bytes) { return new_resampler<float, bytes>(pulse); }));
+        on_chosen_kernel([&](auto bytes) { return Tools<bytes>::resampler(pulse); }));
+}
+
+std::unique_ptr<Mixer> make_mixer() {
+    return std::unique_ptr<Mixer>(
+        on_chosen_kernel([](auto bytes) { return Tools<bytes>::mixer(); }));
+}
+
+std::unique_ptr<Correlator> make_correlator(const Bank& bank) {
+    require(bank.length >= 1 && bank.sps >= 1 && bank.paths >= 1 && !bank.templates.empty() &&
+                bank.templates.size() % bank.length == 0,
+            "a bank needs whole templates, and a positive length, sps and number of paths");
+    return std::unique_ptr<Correlator>(
+        on_chosen_kernel([&](auto bytes) { return Tools<bytes>::correlator(bank); }));
+}
+
+std::unique_ptr<Demapper> make_demapper(const std::vector<float>& points, int parts) {
+    const std::size_t size = points.size();
+    require((parts == 1 || parts == 2) && size >= 2u * parts && !(size & (size - 1)),
+            "bits need a power of two of points, of one part or two");
+    return std::unique_ptr<Demapper>(
+        on_chosen_kernel([&](auto bytes) { return Tools<bytes>::demapper(points, parts); }));
 }
 
 template std::unique_ptr<Engine<float>> make_engine(const Layout&, const Algorithm&);

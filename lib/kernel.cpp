@@ -4,7 +4,6 @@
 
 #include "loops/equalizer.hpp"
 #include "loops/filter.hpp"
-#include "loops/resampler.hpp"
 
 namespace pucg {
 
@@ -18,11 +17,5 @@ Engine<Sample>* new_engine(const Layout& layout, const Algorithm& algorithm) {
 template Engine<PUCG_REAL>* new_engine<PUCG_REAL, vector_bytes>(const Layout&, const Algorithm&);
 template Engine<std::complex<PUCG_REAL>>*
 new_engine<std::complex<PUCG_REAL>, vector_bytes>(const Layout&, const Algorithm&);
-
-template <class Real, int VectorBytes>
-Resampler* new_resampler(const Pulse& pulse) {
-    return new ResamplerLoop(pulse);
-}
-template Resampler* new_resampler<PUCG_REAL, vector_bytes>(const Pulse&);
 
 } // namespace pucg

@@ -2,7 +2,7 @@
 // checks that they share. The checks throw std::invalid_argument.
 #pragma once
 
-#include <pucg/engine.hpp>
+#include <pucg/tools.hpp>
 
 namespace pucg {
 
@@ -15,7 +15,13 @@ bool runs_by_fft(const Algorithm& algorithm, const Layout& layout);
 
 template <class Sample, int VectorBytes>
 Engine<Sample>* new_engine(const Layout& layout, const Algorithm& algorithm);
-template <class Real, int VectorBytes>
-Resampler* new_resampler(const Pulse& pulse);
+
+template <int VectorBytes>
+struct Tools {
+    static Resampler* resampler(const Pulse& pulse);
+    static Mixer* mixer();
+    static Correlator* correlator(const Bank& bank);
+    static Demapper* demapper(const std::vector<float>& points, int parts);
+};
 
 } // namespace pucg

@@ -142,24 +142,14 @@ public:
     virtual void read_outputs(Sample* /*outputs*/, int /*count*/) const {}
 };
 
-// An interpolator on its own.
-class Resampler {
-public:
-    virtual ~Resampler() = default;
-    // Output k is the signal at (first + k * step) / 2^32 samples after input[width / 2 - 1].
-    virtual void run(const std::complex<float>* input, std::int64_t first, std::int64_t step,
-                     std::complex<float>* output, std::size_t count) const = 0;
-};
-
 // The instruction sets that both this build and this processor have, widest first.
 std::vector<std::string> instruction_sets();
 
 // The one that new engines use: the widest, or the one named by the variable PUCG_ISA.
 std::string instruction_set();
 
-// Sample is float, double or std::complex of either. Both throw std::invalid_argument.
+// Sample is float, double or std::complex of either. Throws std::invalid_argument.
 template <class Sample>
 std::unique_ptr<Engine<Sample>> make_engine(const Layout& layout, const Algorithm& algorithm = {});
-std::unique_ptr<Resampler> make_resampler(const Pulse& pulse);
 
 } // namespace pucg

@@ -250,6 +250,21 @@ struct Simd {
         write(some, value);
         std::copy_n(some, count, to);
     }
+    // Calls body(first, how many) for each vector of `count` values. Only the last may be short.
+    template <class Body>
+    static PUCG_INLINE void for_vectors(std::size_t count, Body body) {
+        std::size_t at = 0;
+        for (; at + lanes <= count; at += lanes)
+            body(at, lanes);
+        if (at < count)
+            body(at, int(count - at));
+    }
+    static PUCG_INLINE Scalar mean(const Sample* values, std::size_t count) {
+        Pack sum;
+        for_vectors(count, [&](std::size_t at, int some)
+                               PUCG_LAMBDA { sum = sum + read(values + at, some); });
+        return total(sum).scaled(Real(1) / Real(count));
+    }
 
 private:
     using Lanes = std::make_integer_sequence<int, lanes>;

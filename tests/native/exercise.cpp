@@ -1,6 +1,6 @@
 // Drives every kernel through awkward sizes, for the sanitizers and for other processors.
 // Buffers have exactly the stated size, so that any overrun is caught.
-#include <pucg/engine.hpp>
+#include <pucg/tools.hpp>
 
 #include <cmath>
 #include <cstdio>
@@ -91,6 +91,57 @@ void exercise_all(bool largest) {
     exercise<Sample>({33, 5, 1, true, {-1, 1}}, {}, {3000, 17, 3000, 3000, 3000}, true);
 }
 
+// An equalizer that reads between its samples, from windows that hold no more than it may read.
+void exercise_clock(const pucg::Pulse& pulse) {
+    using Sample = std::complex<float>;
+    for (const int inputs : {1, 3}) {
+        const pucg::Layout layout{11, 2, 2, true, {-1, 1}, inputs, 3, pulse, 2.5, true};
+        const auto engine = pucg::make_engine<Sample>(layout);
+        for (const int count : {0, 40, 41, 1000, 77, 3000}) {
+            const auto first = std::int64_t(engine->status().position) - pulse.width;
+            const pucg::Window window{first, first + count};
+            const auto x = noise<Sample>(count * inputs), d = noise<Sample>(count);
+            std::vector<Sample> y(count);
+            pucg::Job<Sample> job{y.size(), x.data(), d.data()};
+            job.output = y.data(), job.pitch = count, job.window = &window, job.track_clock = true;
+            engine->run(job);
+            expect(count < 1000 || engine->status().made > count / 3u, "stuck", layout, {});
+        }
+    }
+}
+
+void exercise_tools() {
+    using Sample = std::complex<float>;
+    const pucg::Pulse pulse{16, std::vector<double>(3 * 16, 1. / 16)};
+    exercise_clock(pulse);
+    for (const int count : {1, 15, 16, 17, 32, 33, 255, 256, 1000}) {
+        const auto x = noise<Sample>(count), wide = noise<Sample>(3 * (count - 1) / 2 + 16);
+        std::vector<Sample> y(count);
+        pucg::make_resampler(pulse)->run(wide.data(), 0, std::int64_t{3} << 31, y.data(), count);
+        pucg::make_mixer()->mix(x.data(), 1, x.data(), 1, y.data(), count);
+        expect(pucg::make_mixer()->moments(x.data(), count).second < 9, "wrong variance", {}, {});
+        for (const int parts : {1, 2}) {
+            auto symbols = noise<float>(count * parts);
+            symbols[count / 2] = NAN;
+            std::vector<std::uint8_t> hard(3 * count);
+            std::vector<float> soft(3 * count);
+            const auto demapper = pucg::make_demapper(noise<float>(8 * parts), parts);
+            demapper->hard(symbols.data(), count, hard.data());
+            demapper->soft(symbols.data(), count, 0.1f, soft.data());
+        }
+        for (const int length : {1, 7, 16, 100}) {
+            const int sps = 1 + length % 3, paths = 1 + length / 15;
+            const int positions = count - (length - 1) * sps,
+                      scored = positions - (paths - 1) * sps;
+            if (scored < 1)
+                continue;
+            std::vector<float> shares(3 * positions), scores(scored);
+            pucg::make_correlator({noise<Sample>(3 * length), length, sps, paths})
+                ->run(x.data(), count, shares.data(), scores.data());
+        }
+    }
+}
+
 } // namespace
 
 // With any argument, leaves out the largest filter.
@@ -101,6 +152,7 @@ int main(int arguments, char**) {
         exercise_all<double>(false);
         exercise_all<std::complex<float>>(arguments == 1);
         exercise_all<std::complex<double>>(false);
+        exercise_tools();
         std::printf("%s done\n", name.c_str());
     }
     return failures > 0;

@@ -6,7 +6,7 @@ import numpy as np
 import pmt
 
 from pucg.blocks.base import Block
-from pucg.settings.bits import MEASURED, BitMapping
+from pucg.receivers.bits import MEASURED, BitMapping
 
 
 class soft_bits_cf(Block):
@@ -20,11 +20,10 @@ class soft_bits_cf(Block):
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
         bits, written = self.core.bits_per_symbol, self.nitems_written(0)
         symbols, read = inputs[0][: len(outputs[0]) // bits], self.nitems_read(0)
-        self._recent = np.concatenate([self._recent[-MEASURED:], symbols[np.isfinite(symbols)]])
-        soft = self.core.soft_bits(symbols, self.core.noise_power(self._recent))
-        outputs[0][: len(soft)] = soft
+        self._recent = np.concatenate([self._recent[-MEASURED:], symbols])
+        self.core.write_soft_bits(symbols, self.core.noise_power(self._recent), outputs[0])
         for tag in self.get_tags_in_window(0, 0, len(symbols)):
             rate = str(tag.key) == "rx_rate" and pmt.is_real(tag.value)
             value = pmt.from_double(pmt.to_double(tag.value) * bits) if rate else tag.value
             self.add_item_tag(0, written + (tag.offset - read) * bits, tag.key, value, tag.srcid)
-        return len(symbols), len(soft)
+        return len(symbols), len(symbols) * bits

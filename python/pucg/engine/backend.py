@@ -6,9 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
-from pucg.engine.interface import Interpolator, Layout
+from pucg.engine.interface import Layout
 from pucg.settings.algorithms import METHODS, NLMS, Algorithm
 from pucg.settings.selection import RULES
 from pucg.version import __version__
@@ -96,7 +94,7 @@ def _load(version: str, layout: Layout, algorithm: Algorithm, state: bytes) -> _
     return engine
 
 
-def _is_native(backend: str) -> bool:
+def is_native(backend: str) -> bool:
     if backend not in ("auto", "native", "numpy"):
         raise ValueError(f"backend must be 'auto', 'native' or 'numpy', not {backend!r}")
     if backend == "native" and not native:
@@ -108,27 +106,10 @@ def _is_native(backend: str) -> bool:
 
 def make_engine(layout: Layout, algorithm: Algorithm, backend: str) -> Any:
     """An EqualizerEngine if the layout has points, or else a FilterEngine. Each has a `kernel`."""
-    if _is_native(backend) and (backend == "native" or _has_native_rule(algorithm)):
+    if is_native(backend) and (backend == "native" or _has_native_rule(algorithm)):
         return _NativeEngine(layout, algorithm)
     # The reference needs SciPy, which is slow to import.
     from pucg.engine.reference.equalizer import EqualizerLoop
     from pucg.engine.reference.filter import FilterLoop
 
     return (FilterLoop if layout.points is None else EqualizerLoop)(layout, algorithm)
-
-
-class _NativeInterpolator:
-    def __init__(self, pulse: np.ndarray) -> None:
-        self._pulse, self.run = pulse, native.Resampler(pulse).run
-
-    def __reduce__(self) -> tuple:
-        return make_interpolator, (self._pulse,)
-
-
-def make_interpolator(pulse: np.ndarray, backend: str = "auto") -> Interpolator:
-    """For complex64 samples."""
-    if _is_native(backend):
-        return _NativeInterpolator(pulse)
-    from pucg.engine.reference.interpolator import Interpolator
-
-    return Interpolator(pulse)

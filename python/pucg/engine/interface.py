@@ -178,8 +178,3 @@ class EqualizerEngine(Engine, Protocol):
 
     def read_outputs(self, count: int) -> np.ndarray:
         """The last few outputs: 48 at most."""
-
-
-class Interpolator(Protocol):
-    def run(self, x: np.ndarray, first: int, step: int, y: np.ndarray) -> None:
-        """y[k] is the signal (first + k·step) / ONE_SAMPLE samples after x[width / 2 - 1]."""

@@ -41,6 +41,12 @@ def low_pass(ratio: float) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
+def decimator(ratio: int) -> np.ndarray:
+    """For a whole `ratio`: flat to a quarter of the output rate, 65 dB down from three quarters."""
+    return _windowed_sinc(ratio, 9 * ratio, 1)
+
+
+@lru_cache(maxsize=8)
 def root_raised_cosine(sps: float, rolloff: float) -> np.ndarray:
     """For input at `sps` samples a symbol, with a gain of one."""
     return _rows(

@@ -79,7 +79,7 @@ class BurstReceiver(BurstyReceiver[Burst]):
         self._skipped = _surplus_pattern(self.training)
         self._used = self.training[self._skipped :]
         shortest = len(self._used) + self.payload_length
-        super().__init__(layout, self._used, shortest, max_offset, resampler)
+        super().__init__(layout, self._used, shortest, max_offset, resampler, backend)
 
     @property
     def algorithm(self) -> Algorithm:

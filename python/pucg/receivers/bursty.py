@@ -38,11 +38,12 @@ class BurstyReceiver(Lockable, Generic[Result]):
         shortest: int,
         max_offset: float,
         resampler: Resampler | None,
+        backend: str,
     ) -> None:
         super().__init__()
         self._layout, self._resampler, self.inputs = layout, resampler, layout.inputs
         self._finder = Finder(
-            layout, training, checks.number("max_offset", max_offset, 0, 0.5), shortest
+            layout, training, checks.number("max_offset", max_offset, 0, 0.5), shortest, backend
         )
         # No burst can be complete sooner after the place where the search stands.
         self._patience = (shortest + layout.delay) * layout.sps * 63 // 64

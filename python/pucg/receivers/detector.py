@@ -4,15 +4,15 @@ Both thresholds and the timing come from the training's own structure, so that i
 alternating, repeated or a chirp.
 """
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
+from pucg.engine.tools import make_correlator
 from pucg.settings.constellations import power
-from pucg.signals import upsample
 
 # Of noise passing the correlators at one position and frequency, and of its passing the check too.
 FALSE_ALARM, FALSE_BURST = 1e-8, 1e-13
@@ -42,20 +42,6 @@ def noise_quantile(fitted: float, length: float, probability: float) -> float:
     return float(1 - special.betaincinv(length - fitted, fitted, probability))
 
 
-def _running_sum(values: np.ndarray, count: int, step: int) -> np.ndarray:
-    """Sums of `count` values `step` apart along the last axis, by doubling."""
-    length = values.shape[-1] - (count - 1) * step
-    total, done, width = None, 0, 1
-    while True:
-        if count & width:
-            part = values[..., done * step :][..., :length]
-            total, done = part if total is None else total + part, done + width
-        if done == count:
-            return total  # type: ignore[return-value]
-        values = values[..., : -width * step] + values[..., width * step :]
-        width *= 2
-
-
 def _powers(values: np.ndarray) -> np.ndarray:
     return np.square(np.abs(values))
 
@@ -81,7 +67,9 @@ def _with_others_cancelled(rows: np.ndarray) -> list[np.ndarray]:
 class Detector:
     """A bank of correlators. Powers of neighbouring lags are added, which gathers multipath."""
 
-    def __init__(self, training: np.ndarray, sps: int, max_offset: float) -> None:
+    def __init__(
+        self, training: np.ndarray, sps: int, max_offset: float, backend: str = "auto"
+    ) -> None:
         self.length, self._sps = len(training), sps
         self._training = training.astype(np.complex128)
         self.paths = min(8, self.length // 8)
@@ -89,11 +77,14 @@ class Detector:
         self.reach = (self.length + self.paths - 2) * sps + 1
         # Half a cycle over the training between correlators loses at most 0.9 dB.
         steps = round(max_offset * 2 * self.length)
-        self.longest_frame = fft.next_fast_len(max(8192, 8 * self.reach))
+        self.longest_frame = max(4096, 1 << (4 * self.reach).bit_length())
         if (2 * steps + 1) * self.longest_frame > 2 * MAX_BANK:
             raise ValueError("max_offset is too wide to search with this training and sps")
         self._frequencies = np.arange(-steps, steps + 1) / (2 * self.length)
-        self._spectra: dict[int, np.ndarray] = {}
+        templates = self._templates()
+        # With no mean, so that they are blind to a DC offset.
+        templates -= templates.mean(axis=1, keepdims=True)
+        self._correlator = make_correlator(templates, sps, self.paths, backend)
 
         shifts = sliding_window_view(self._training, self.paths)
         spread = np.linalg.eigvalsh(shifts.conj().T @ shifts)
@@ -136,28 +127,6 @@ class Detector:
             / np.sqrt(power(self._training) * self.length)
         )
 
-    def _bank(self, size: int) -> np.ndarray:
-        if size not in self._spectra:
-            # With no mean, so that they are blind to a DC offset.
-            templates = [upsample(each - each.mean(), self._sps) for each in self._templates()]
-            self._spectra[size] = fft.fft(templates, size).conj().astype(np.complex64)
-        return self._spectra[size]
-
-    def _shares(self, x: np.ndarray) -> np.ndarray:
-        """For each correlator and position, the share of the power there that is the training."""
-        size = min(self.longest_frame, 1 << (len(x) - 1).bit_length())
-        x = x - x.sum() / np.float32(len(x))
-        x *= np.float32(1 / (np.abs(x).max() or 1))
-        totals = _running_sum(_powers(x), self.length, self._sps)
-        # The floors are above the rounding noise, which silence or DC would otherwise magnify.
-        energy = (
-            totals * np.float32(1.0001)
-            - _powers(_running_sum(x, self.length, self._sps)) / self.length
-            + np.float32(1e-9)
-        )
-        correlations = fft.ifft(self._bank(size) * fft.fft(x, size), overwrite_x=True)
-        return _powers(correlations[:, : len(energy)]) / energy
-
     def search(self, rows: np.ndarray, first: int) -> Candidate | int:
         """The first candidate in this frame, or else the position from which to go on.
 
@@ -166,23 +135,17 @@ class Detector:
         """
         positions = rows.shape[1] - self.reach - self.look_ahead + 1
         signals = [rows[0]] if len(rows) == 1 else _with_others_cancelled(rows)
-        shares = (
-            self._shares(rows[0])
-            if len(rows) == 1
-            else np.vstack([self._shares(x) for x in signals])
-        )
-        sums = _running_sum(shares, self.paths, self._sps)
-        scores = sums.max(axis=0)
+        results = [self._correlator.run(x) for x in signals]
+        scores = reduce(np.maximum, [scores for _, scores in results])
         passed = int((scores > self.threshold).argmax())
         if passed >= positions or not scores[passed] > self.threshold:
             return first + positions
         peak = passed + int(scores[passed : passed + self.look_ahead].argmax())
-        row = int(sums[:, peak].argmax())
-        start = peak + int(shares[row, peak : peak + (self.paths - 1) * self._sps + 1].argmax())
-        signal, correlator = divmod(row, len(self._frequencies))
-        return Candidate(
-            first + start, float(self._frequencies[correlator]), signals[signal], first
-        )
+        signal = max(range(len(signals)), key=lambda each: results[each][1][peak])
+        near = results[signal][0][:, peak : peak + (self.paths - 1) * self._sps + 1]
+        row = int(near[:, :: self._sps].sum(axis=1).argmax())
+        start = peak + int(near[row].argmax())
+        return Candidate(first + start, float(self._frequencies[row]), signals[signal], first)
 
     @cached_property
     def _shifts(self) -> np.ndarray:

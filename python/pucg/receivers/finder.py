@@ -28,10 +28,12 @@ class Sighting(NamedTuple):
     error: float  # of the fit, as a share of the symbols' power
 
 
-def detector_for(layout: Layout, training: np.ndarray, max_offset: float) -> Detector:
-    detector = Detector(training[: fit_length(layout, len(training))], layout.sps, max_offset)
+def detector_for(layout: Layout, training: np.ndarray, max_offset: float, backend: str) -> Detector:
+    detector = Detector(
+        training[: fit_length(layout, len(training))], layout.sps, max_offset, backend
+    )
     if detector.ambiguous and detector.length < len(training):
-        return Detector(training[:LONGEST_MARKER], layout.sps, max_offset)
+        return Detector(training[:LONGEST_MARKER], layout.sps, max_offset, backend)
     return detector
 
 
@@ -39,11 +41,16 @@ class Finder:
     """Positions count the samples on its tape. All before `searched` are done with."""
 
     def __init__(
-        self, layout: Layout, training: np.ndarray, max_offset: float, length: int
+        self,
+        layout: Layout,
+        training: np.ndarray,
+        max_offset: float,
+        length: int,
+        backend: str = "auto",
     ) -> None:
         """No burst has fewer than `length` symbols."""
         self._layout, self._max_offset = layout, max_offset
-        self.detector = detector = detector_for(layout, training, max_offset)
+        self.detector = detector = detector_for(layout, training, max_offset, backend)
         detector.check_timing()
         self._marker = training[: detector.length]
         self._witnesses = min(WITNESSES, length - len(training)) if detector.ambiguous else 0

@@ -1,12 +1,14 @@
 """From a radio's or a sound card's samples to a signal at the centre, at 2 samples a symbol."""
 
 from cmath import isfinite, rect
+from itertools import pairwise
 from math import tau
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pucg.engine.pulses import channel_filter, root_raised_cosine
+from pucg.engine.pulses import channel_filter, decimator, root_raised_cosine
+from pucg.engine.tools import make_mixer
 from pucg.filters.adaptive import Lockable
 from pucg.receivers.resampler import Resampler
 from pucg.settings import checks
@@ -17,6 +19,10 @@ MOST_SPS = 2**16
 BLOCK_SYMBOLS, MEMORY_BLOCKS = 256, 8
 # It is taken off if it is this many variances from zero; otherwise that would only add noise.
 CLEAR_OFFSET = 9
+# A short filter first brings the rate down to this many samples a symbol, if that divides it by as
+# much again. The sharp filter then has far fewer samples to weight.
+COARSE_SPS = 4
+PIECE = 2**15  # samples that stay in the cache between the mixer and the filter
 
 
 class FrontEnd(Lockable):
@@ -41,12 +47,18 @@ class FrontEnd(Lockable):
             "the symbol rate", symbol_rate, sample_rate / MOST_SPS, sample_rate
         )
         sps = self.sample_rate / self.symbol_rate
+        self._decimation = int(sps / COARSE_SPS) if sps >= COARSE_SPS**2 else 1
+        coarse = sps / self._decimation
         if rolloff is None:
-            pulse = channel_filter(sps)
+            pulse = channel_filter(coarse)
         else:
-            pulse = root_raised_cosine(sps, checks.number("rolloff", rolloff, 0.01, 1))
-        self._resampler = Resampler(pulse, sps / SPS, 1, backend)
-        self.step = self._resampler.step
+            pulse = root_raised_cosine(coarse, checks.number("rolloff", rolloff, 0.01, 1))
+        self._stages = [Resampler(pulse, coarse / SPS, 1, backend)]
+        if self._decimation > 1:
+            self._stages.insert(
+                0, Resampler(decimator(self._decimation), self._decimation, 1, backend)
+            )
+        self.step, self._mixer = self._decimation * self._stages[-1].step, make_mixer(backend)
         self._block = np.empty(int(np.clip(BLOCK_SYMBOLS * sps, 2048, 2**15)), np.complex64)
         self._keep = 1 - min(0.25, len(self._block) / (MEMORY_BLOCKS * BLOCK_SYMBOLS * sps))
         self._centre, self._phase, self._filled = 0.0, 0.0, 0
@@ -69,48 +81,50 @@ class FrontEnd(Lockable):
     def reset(self) -> None:
         """Forget past input; the next sample is number 0."""
         with self._lock:
-            self._resampler.reset()
-            self._phase, self._filled = 0.0, 0
+            for stage in self._stages:
+                stage.reset()
+            self._phase, self._filled, self._count = 0.0, 0, 0
             self._sum, self._weight, self.offset = 0j, 0.0, 0j
 
     def process(self, x: ArrayLike) -> np.ndarray:
-        samples = np.asarray(x)
-        samples = checks.signal(
-            "x", samples, np.complex64 if samples.dtype.kind == "c" else np.float32
-        )
+        samples = checks.signal("x", x, np.complex64)
         outputs = [np.zeros(0, np.complex64)]
-        with self._lock, np.errstate(all="ignore"):
-            at, mixed = 0, np.empty(min(len(samples), len(self._block)), np.complex64)
-            while at < len(samples):
-                some = samples[at : at + len(self._block) - self._filled]
-                here, part = slice(self._filled, self._filled + len(some)), mixed[: len(some)]
-                self._block[here] = some
-                np.subtract(self._block[here], np.complex64(self.offset), part)
-                if self._centre or self._phase:
-                    part *= self._tone[here] * np.complex64(rect(1, -tau * self._phase))
-                self._resampler.take([part])
-                outputs.append(self._resampler.give()[0])
-                at, self._filled = at + len(some), here.stop
-                if self._filled == len(self._block):
-                    self._end_block()
+        with self._lock:
+            self._count += len(samples)
+            for at in range(0, len(samples), PIECE):
+                piece = samples[at : at + PIECE]
+                self._mix(piece, self._stages[0].room(len(piece))[0])
+                for early, late in pairwise(self._stages):
+                    late.take(list(early.give()))
+                outputs.append(self._stages[-1].give()[0])
         return np.concatenate(outputs)
 
     def flush(self) -> np.ndarray:
         """At the end of a signal: return the outputs that the filter still holds, and reset."""
         with self._lock:
-            last = self._resampler.flush()[0]
+            for early, late in pairwise(self._stages):
+                late.take(list(early.flush()))
+            last = self._stages[-1].flush(self._count / self._decimation)[0]
             self.reset()
             return last
+
+    def _mix(self, x: np.ndarray, y: np.ndarray) -> None:
+        at, block = 0, self._block
+        while at < len(x):
+            some = x[at : at + len(block) - self._filled]
+            here, rotor = slice(self._filled, self._filled + len(some)), rect(1, -tau * self._phase)
+            self._mixer.mix(some, self.offset, self._tone[here], rotor, y[at : at + len(some)])
+            block[here] = some
+            at, self._filled = at + len(some), here.stop
+            if self._filled == len(block):
+                self._end_block()
 
     def _end_block(self) -> None:
         """Quiet blocks count most, so neither a burst nor an impulse is taken for an offset."""
         block, self._filled = self._block, 0
         self._phase = (self._phase + self._centre / self.sample_rate * len(block)) % 1
-        mean = complex(block.sum()) / len(block)
-        block -= np.complex64(mean)
-        # As if all the power lay in the signal's band.
-        parts = block.view(np.float32)
-        variance = float(parts @ parts) / len(block) * SPS * self.step / len(block)
+        mean, variance = self._mixer.moments(block)
+        variance *= SPS * self.step / len(block)  # of the mean, as if all lay in the signal's band
         if isfinite(mean + variance) and variance > 0:
             self._sum = self._keep * self._sum + mean / variance
             self._weight = self._keep * self._weight + 1 / variance

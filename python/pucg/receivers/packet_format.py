@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pucg.settings.bits import BitMapping
+from pucg.receivers.bits import BitMapping
 
 VERSION = 1
 # A constellation's number in the header is its place here.

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pucg.engine.backend import make_engine, make_interpolator
+from pucg.engine.backend import make_engine
 from pucg.engine.interface import ONE_SAMPLE, EqualizerEngine, Layout
 from pucg.engine.pulses import PULSE_SYMBOLS, root_raised_cosine
+from pucg.engine.tools import make_interpolator
 from pucg.receivers import packet_format as form
 from pucg.receivers.acquisition import USUAL_OFFSET
 from pucg.receivers.bursty import BurstyReceiver
@@ -102,7 +103,7 @@ class PacketReceiver(BurstyReceiver[Packet]):
         layout, pulse = self._layouts["qpsk"], root_raised_cosine(self.sps, form.ROLLOFF)
         resampler = Resampler(pulse, self.sps / 2, layout.inputs, backend)
         shortest = form.TRAINING_SYMBOLS + form.HEADER_SYMBOLS
-        super().__init__(layout, form.training(), shortest, max_offset, resampler)
+        super().__init__(layout, form.training(), shortest, max_offset, resampler, backend)
 
     def _receive(self, constellation: str, sighting: Sighting, known: np.ndarray) -> Reception:
         layout: Layout = self._layouts[constellation]
@@ -132,13 +133,10 @@ class PacketReceiver(BurstyReceiver[Packet]):
             self._give_up()
             return None
         self.received += 1
-        geometry = self._layouts[self._header.constellation].geometry
+        measured = self._header.constellation
         if count < 32:  # too few to measure, and the header is QPSK
-            geometry, symbols = (
-                self._layout.geometry,
-                reception.last_before(count, form.HEADER_SYMBOLS),
-            )
-        error = geometry.evm(symbols[:: count // 512 + 1]) ** 2
+            measured, symbols = "qpsk", reception.last_before(count, form.HEADER_SYMBOLS)
+        error = form.mapping(measured).error_power(symbols)
         return Packet(
             data,
             self._input_sample(reception.sighting.start),

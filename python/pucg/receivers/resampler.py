@@ -5,8 +5,8 @@ from math import ceil
 
 import numpy as np
 
-from pucg.engine.backend import make_interpolator
 from pucg.engine.interface import ONE_SAMPLE
+from pucg.engine.tools import make_interpolator
 from pucg.receivers.tape import Tape
 
 
@@ -23,7 +23,14 @@ class Resampler:
         self._tape, self.count = Tape(self._inputs, np.dtype(np.complex64), self._half), 0
 
     def take(self, rows: Sequence[np.ndarray]) -> None:
-        self._tape.append(rows, self.count * self._step // ONE_SAMPLE - self._half)
+        self._tape.append(rows, self._needed_from())
+
+    def room(self, count: int) -> np.ndarray:
+        """As `take`, for a caller that fills in the new samples itself."""
+        return self._tape.extend(count, self._needed_from())
+
+    def _needed_from(self) -> int:
+        return self.count * self._step // ONE_SAMPLE - self._half
 
     def available(self) -> int:
         """The number of outputs that the input so far allows, counted from the first."""
@@ -40,8 +47,8 @@ class Resampler:
             self.count += outputs.shape[1]
         return outputs
 
-    def flush(self) -> np.ndarray:
-        """The outputs that lie before the end of the input."""
-        left = ceil(self._tape.end / self.step - 1e-3) - self.count
+    def flush(self, end: float | None = None) -> np.ndarray:
+        """The outputs that lie before the end of the input, which may be given more exactly."""
+        left = ceil((self._tape.end if end is None else end) / self.step - 1e-3) - self.count
         self.take(list(self._tape.rest(self._half + 1)))
         return self.give()[:, :left]

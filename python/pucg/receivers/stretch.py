@@ -5,9 +5,9 @@ from math import floor
 
 import numpy as np
 
-from pucg.engine.backend import make_interpolator
-from pucg.engine.interface import ONE_SAMPLE, Estimate, Interpolator, Layout
+from pucg.engine.interface import ONE_SAMPLE, Estimate, Layout
 from pucg.engine.pulses import low_pass
+from pucg.engine.tools import Interpolator, make_interpolator
 from pucg.recording import finite
 
 # Gaussian noise passes this multiple of its median power once in 1e9 samples.

@@ -14,18 +14,23 @@ class Tape:
 
     def append(self, rows: Sequence[np.ndarray], needed_from: int) -> None:
         """Samples before `needed_from` may be dropped."""
-        count, used = len(rows[0]), self.end - self.first
+        room = self.extend(len(rows[0]), needed_from)
+        for row, values in enumerate(rows):
+            room[row] = values
+
+    def extend(self, count: int, needed_from: int) -> np.ndarray:
+        """As `append`, for a caller that fills in the new samples itself."""
+        used = self.end - self.first
         if used + count > self.samples.shape[1]:
             kept = self.samples[:, min(max(0, needed_from - self.first), used) : used]
             used = kept.shape[1]
             # Room to spare, so that each sample is moved less than once on average.
             if not 2 * used + count <= self.samples.shape[1] <= 16 * (used + count) + 2**16:
-                self.samples = np.empty((len(rows), 3 * used + count + 4096), self.samples.dtype)
+                self.samples = np.empty((len(kept), 3 * used + count + 4096), kept.dtype)
             self.samples[:, :used] = kept
             self.first = self.end - used
-        for row, values in enumerate(rows):
-            self.samples[row, used : used + count] = values
         self.end += count
+        return self.samples[:, used : used + count]
 
     def view(self, start: int, stop: int) -> np.ndarray:
         assert self.first <= start <= stop <= self.end

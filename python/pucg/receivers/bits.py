@@ -1,17 +1,19 @@
 """Bits to symbols, and symbols to hard or soft bits."""
 
+from math import isqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pucg.engine.tools import make_demapper
 from pucg.settings import checks
-from pucg.settings.constellations import Geometry, as_points, is_psk, power
+from pucg.settings.constellations import Geometry, as_points, is_psk
 
 # Symbols from which the noise is measured, and the rounds that it takes at an SER of 0.2.
 MEASURED, ROUNDS = 2048, 12
-# Soft bits go no further than about this, which single precision can still take the exponent of.
-SUREST = 80
+# Larger symbols would overflow when squared, and are left out of that measure like NaN.
+LARGEST_SYMBOL = 1e15
 
 
 def _gray(levels: np.ndarray) -> np.ndarray:
@@ -33,6 +35,14 @@ def _labels(constellation: Any, points: np.ndarray) -> np.ndarray:
     return np.arange(len(points))
 
 
+def _parts(points: np.ndarray) -> np.ndarray:
+    """Rows of two parts, or of one if I and Q each carry half of the bits in the same way."""
+    levels = points.imag[: isqrt(len(points))]
+    if np.array_equal(points, (levels[:, None] + 1j * levels).ravel()):
+        return levels[:, None]
+    return points.view(np.float32).reshape(-1, 2)
+
+
 class BitMapping:
     """Bits come one to a byte, the most significant of each symbol first.
 
@@ -40,7 +50,7 @@ class BitMapping:
     GNU Radio's modulator gives it, and any other array of points is numbered in its own order.
     """
 
-    def __init__(self, constellation: Any) -> None:
+    def __init__(self, constellation: Any, *, backend: str = "auto") -> None:
         points = as_points(constellation)
         self.bits_per_symbol = len(points).bit_length() - 1
         if len(points) != 2**self.bits_per_symbol:
@@ -48,7 +58,7 @@ class BitMapping:
         self.points = points[np.argsort(_labels(constellation, points))].astype(np.complex64)
         self._geometry = Geometry(self.points)
         self._weights = 1 << np.arange(self.bits_per_symbol)[::-1]
-        self._bits = (np.arange(len(points))[:, None] & self._weights > 0).astype(np.uint8)
+        self._demapper = make_demapper(_parts(self.points), backend)
 
     def symbols(self, bits: ArrayLike) -> np.ndarray:
         """Zeros fill up the last symbol."""
@@ -60,40 +70,34 @@ class BitMapping:
         return self.points[whole.reshape(-1, self.bits_per_symbol) @ self._weights]
 
     def bits(self, symbols: ArrayLike) -> np.ndarray:
-        nearest = self._geometry.nearest(checks.signal("symbols", symbols, np.complex64))
-        return self._bits.take(nearest, axis=0).ravel()
+        symbols = checks.signal("symbols", symbols, np.complex64)
+        bits = np.empty(len(symbols) * self.bits_per_symbol, np.uint8)
+        self._demapper.hard(symbols.view(np.float32), bits)
+        return bits
 
     def soft_bits(self, symbols: ArrayLike, noise_power: float | None = None) -> np.ndarray:
         """ln P(1)/P(0) for each bit, as float32. The noise is measured unless it is given."""
         symbols = checks.signal("symbols", symbols, np.complex64)
-        known = np.isfinite(symbols)
-        symbols = symbols if known.all() else np.where(known, symbols, 0)
         if noise_power is None:
             noise_power = self.noise_power(symbols)
-        noise_power = checks.number("noise_power", noise_power, 1e-30, 1e30)
-        soft, piece = (
-            np.empty((len(symbols), self.bits_per_symbol), np.float32),
-            max(16, 2**15 // len(self.points)),
-        )
-        ones = self._bits.T.astype(np.float32)
-        # Log-likelihoods less the part that all points share.
-        plane = self.points.view(np.float32).reshape(-1, 2) * np.float32(2 / noise_power)
-        offsets = np.abs(self.points[:, None]) ** 2 * np.float32(1 / noise_power)
-        for at in range(0, len(symbols), piece):
-            scores = plane @ symbols[at : at + piece].view(np.float32).reshape(-1, 2).T - offsets
-            scores -= scores.max(axis=0)
-            weights = np.exp(np.fmax(scores, -SUREST, scores), scores)
-            soft[at : at + piece] = np.log((ones @ weights) / ((1 - ones) @ weights)).T
-        soft[~known] = 0
-        return soft.ravel()
+        soft = np.empty(len(symbols) * self.bits_per_symbol, np.float32)
+        self.write_soft_bits(symbols, checks.number("noise_power", noise_power, 1e-30, 1e30), soft)
+        return soft
 
-    def noise_power(self, symbols: np.ndarray) -> float:
+    def write_soft_bits(self, symbols: np.ndarray, noise_power: float, soft: np.ndarray) -> None:
+        """As `soft_bits`, for a caller whose arrays are known to be right."""
+        self._demapper.soft(symbols.view(np.float32), noise_power, soft)
+
+    def error_power(self, symbols: np.ndarray) -> float:
+        """The mean squared distance from the nearest points."""
+        return self._demapper.hard(symbols.view(np.float32), None) / max(1, len(symbols))
+
+    def noise_power(self, symbols: ArrayLike) -> float:
         """The most likely one, in both directions together. Decisions alone would understate it."""
-        some = symbols[:: len(symbols) // MEASURED + 1]
-        least = 1e-6 * self._geometry.power
-        found = power(some - self._geometry.decide(some)) + least
-        distances = np.abs(some - self.points[:, None]) ** 2
-        for _ in range(ROUNDS if found > 0.03 * self._geometry.cell else 0):
-            weights = np.exp((distances.min(axis=0) - distances) / np.float32(found))
-            found = float(((weights * distances).sum(axis=0) / weights.sum(axis=0)).mean())
+        some = checks.signal("symbols", symbols, np.complex64)
+        some = some[:: len(some) // MEASURED + 1]
+        some = some[np.abs(some) < LARGEST_SYMBOL]
+        found = self.error_power(some) + 1e-6 * self._geometry.power
+        for _ in range(ROUNDS if len(some) and found > 0.03 * self._geometry.cell else 0):
+            found = self._demapper.soft(some.view(np.float32), found, None) / len(some)
         return found

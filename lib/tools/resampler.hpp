@@ -3,6 +3,8 @@
 
 #include "sync/interpolator.hpp"
 
+#include <pucg/tools.hpp>
+
 namespace pucg {
 namespace {
 
@@ -16,10 +18,9 @@ public:
     void run(const Sample* input, std::int64_t first, std::int64_t step, Sample* output,
              std::size_t count) const override {
         [[maybe_unused]] const FlushDenormals flush;
-        for (std::size_t k = 0; k < count; k += lanes, first += lanes * step) {
-            const int some = int(std::min<std::size_t>(lanes, count - k));
-            S::write(output + k, interpolator_.read(input, first, step, some), some);
-        }
+        S::for_vectors(count, [&](std::size_t at, int some) PUCG_LAMBDA {
+            S::write(output + at, interpolator_.read(input, first + at * step, step, some), some);
+        });
     }
 
 private:

@@ -1,0 +1,62 @@
+// The loops that serve a receiver outside its engine. Constructors throw std::invalid_argument.
+#pragma once
+
+#include <pucg/engine.hpp>
+
+namespace pucg {
+
+// An interpolator on its own.
+class Resampler {
+public:
+    virtual ~Resampler() = default;
+    // Output k is the signal at (first + k * step) / 2^32 samples after input[width / 2 - 1].
+    virtual void run(const std::complex<float>* input, std::int64_t first, std::int64_t step,
+                     std::complex<float>* output, std::size_t count) const = 0;
+};
+
+class Mixer {
+public:
+    virtual ~Mixer() = default;
+    // output = (input - offset) * tone * rotor
+    virtual void mix(const std::complex<float>* input, std::complex<float> offset,
+                     const std::complex<float>* tone, std::complex<float> rotor,
+                     std::complex<float>* output, std::size_t count) const = 0;
+    // The mean and the variance.
+    virtual std::pair<std::complex<double>, double> moments(const std::complex<float>* input,
+                                                            std::size_t count) const = 0;
+};
+
+// Templates of `length` symbols, one after another, each with no mean and at most unit energy.
+struct Bank {
+    std::vector<std::complex<float>> templates = {};
+    int length = 1, sps = 1;
+    int paths = 1; // symbols over which shares are added, which gathers multipath
+};
+
+// Not thread safe.
+class Correlator {
+public:
+    virtual ~Correlator() = default;
+    // `shares` gets a row of count - (length - 1) * sps for each template: the share of the power
+    // at each position that it explains. `scores`, shorter by (paths - 1) * sps, gets the best
+    // row's sum over the paths. The samples must be finite.
+    virtual void run(const std::complex<float>* input, int count, float* shares, float* scores) = 0;
+};
+
+// Point k stands for the bits of k, the highest first. A point or symbol is `parts` values: 1 or 2.
+// Both calls return the summed squared error, and take null for no output.
+class Demapper {
+public:
+    virtual ~Demapper() = default;
+    virtual double hard(const float* symbols, std::size_t count, std::uint8_t* bits) const = 0;
+    // ln P(1) / P(0). The error is the expected one. A symbol that is not finite gives zeros.
+    virtual double soft(const float* symbols, std::size_t count, float noise_power,
+                        float* bits) const = 0;
+};
+
+std::unique_ptr<Resampler> make_resampler(const Pulse& pulse);
+std::unique_ptr<Mixer> make_mixer();
+std::unique_ptr<Correlator> make_correlator(const Bank& bank);
+std::unique_ptr<Demapper> make_demapper(const std::vector<float>& points, int parts);
+
+} // namespace pucg

@@ -1,0 +1,110 @@
+// pucg/tools.hpp for Python. pucg.engine.tools describes them.
+#pragma once
+
+#include "binding/arrays.hpp"
+
+#include <pucg/tools.hpp>
+
+namespace {
+
+using Complex = std::complex<float>;
+
+struct BoundResampler {
+    explicit BoundResampler(py::handle rows)
+        : loop(pucg::make_resampler(to_pulse(rows))), width(py::cast<py::array>(rows).shape(1)) {}
+
+    void run(py::handle x, std::int64_t first, std::int64_t step, const py::array& y) const {
+        const std::size_t count = y.size();
+        if (first < 0 || step <= 0)
+            throw py::value_error("positions must start at zero or later, and rise");
+        const Complex* input =
+            items<Complex>(x, 0, count ? ((first + (count - 1) * step) >> 32) + width : 0);
+        Complex* output = items<Complex>(y, 0, count);
+        const py::gil_scoped_release release;
+        loop->run(input, first, step, output, count);
+    }
+
+    std::unique_ptr<pucg::Resampler> loop;
+    std::size_t width;
+};
+
+// These calls are too short to be worth releasing the interpreter.
+struct BoundMixer {
+    void mix(const py::array& x, Complex offset, py::handle tone, Complex rotor,
+             py::handle y) const {
+        const std::size_t count = x.size();
+        loop->mix(items<Complex>(x, 0, count), offset, items<Complex>(tone, 0, count), rotor,
+                  items<Complex>(y, 0, count), count);
+    }
+    auto moments(const py::array& x) const {
+        return loop->moments(items<Complex>(x, 0, 1), x.size());
+    }
+
+    std::unique_ptr<pucg::Mixer> loop = pucg::make_mixer();
+};
+
+struct BoundCorrelator {
+    BoundCorrelator(const py::array& templates, int sps, int paths)
+        : loop(pucg::make_correlator(
+              {to_vector<Complex>(templates), int(templates.shape(1)), sps, paths})),
+          rows(templates.shape(0)), span((templates.shape(1) - 1) * sps),
+          spread((paths - 1) * sps) {}
+
+    py::tuple run(const py::array& x) {
+        const Complex* input = items<Complex>(x, 0, span + spread + 1);
+        const py::ssize_t count = x.size();
+        Array<float> shares({rows, count - span}), scores(count - span - spread);
+        float *const to_shares = shares.mutable_data(), *const to_scores = scores.mutable_data();
+        {
+            const py::gil_scoped_release release;
+            loop->run(input, int(count), to_shares, to_scores);
+        }
+        return py::make_tuple(shares, scores);
+    }
+
+    std::unique_ptr<pucg::Correlator> loop;
+    py::ssize_t rows, span, spread;
+};
+
+struct BoundDemapper {
+    explicit BoundDemapper(const py::array& points)
+        : loop(pucg::make_demapper(to_vector<float>(points), int(points.shape(1)))),
+          parts(points.shape(1)), bits(__builtin_ctzl(points.shape(0))) {}
+
+    double hard(const py::array& symbols, py::handle out) const {
+        const std::size_t count = symbols.size() / parts;
+        const float* from = items<float>(symbols, 0, 0);
+        std::uint8_t* to = items<std::uint8_t>(out, 0, count * bits);
+        const py::gil_scoped_release release;
+        return loop->hard(from, count, to);
+    }
+    double soft(const py::array& symbols, float noise_power, py::handle out) const {
+        const std::size_t count = symbols.size() / parts;
+        const float* from = items<float>(symbols, 0, 0);
+        float* to = items<float>(out, 0, count * bits);
+        const py::gil_scoped_release release;
+        return loop->soft(from, count, noise_power, to);
+    }
+
+    std::unique_ptr<pucg::Demapper> loop;
+    std::size_t parts, bits;
+};
+
+void bind_tools(py::module_& module) {
+    py::class_<BoundResampler>(module, "Interpolator")
+        .def(py::init<py::handle>())
+        .def("run", &BoundResampler::run);
+    py::class_<BoundMixer>(module, "Mixer")
+        .def(py::init())
+        .def("mix", &BoundMixer::mix)
+        .def("moments", &BoundMixer::moments);
+    py::class_<BoundCorrelator>(module, "Correlator")
+        .def(py::init<const py::array&, int, int>())
+        .def("run", &BoundCorrelator::run);
+    py::class_<BoundDemapper>(module, "Demapper")
+        .def(py::init<const py::array&>())
+        .def("hard", &BoundDemapper::hard)
+        .def("soft", &BoundDemapper::soft);
+}
+
+} // namespace

@@ -1,0 +1,31 @@
+// Compiled once for each instruction set, as kernel.cpp is.
+#include "kernel.hpp"
+
+#include "tools/correlator.hpp"
+#include "tools/demapper.hpp"
+#include "tools/mixer.hpp"
+#include "tools/resampler.hpp"
+
+namespace pucg {
+
+template <int VectorBytes>
+Resampler* Tools<VectorBytes>::resampler(const Pulse& pulse) {
+    return new ResamplerLoop(pulse);
+}
+template <int VectorBytes>
+Mixer* Tools<VectorBytes>::mixer() {
+    return new MixerLoop;
+}
+template <int VectorBytes>
+Correlator* Tools<VectorBytes>::correlator(const Bank& bank) {
+    return new CorrelatorLoop(bank);
+}
+template <int VectorBytes>
+Demapper* Tools<VectorBytes>::demapper(const std::vector<float>& points, int parts) {
+    if (parts == 1)
+        return new DemapperLoop<float>(points);
+    return new DemapperLoop<std::complex<float>>(points);
+}
+template struct Tools<vector_bytes>;
+
+} // namespace pucg

@@ -1,0 +1,144 @@
+// A bank of correlators by fast convolution, each measured against the power that it sees.
+#pragma once
+
+#include "simd/fft.hpp"
+#include "tuning.hpp"
+
+#include <pucg/tools.hpp>
+
+namespace pucg {
+namespace {
+
+class CorrelatorLoop final : public Correlator {
+    using Sample = std::complex<float>;
+    PUCG_TYPES(Sample);
+
+public:
+    explicit CorrelatorLoop(const Bank& bank)
+        : bank_(bank), rows_(int(bank.templates.size()) / bank.length),
+          span_((bank.length - 1) * bank.sps) {}
+
+    void run(const Sample* input, int count, float* shares, float* scores) override {
+        [[maybe_unused]] const FlushDenormals flush;
+        const Plan& plan = plan_for(count);
+        const Signal<Sample> x = plan.work[0], product = plan.work[1];
+        const int positions = count - span_, scored = positions - (bank_.paths - 1) * bank_.sps;
+        take(input, count, x);
+        const float* const per_energy = measure(plan, count);
+        x.forward(plan.transform);
+        // Both have room for a last whole vector, which the caller's arrays lack.
+        float *const share = plan.work[2].parts, *const best = share + x.bins + most_lanes;
+        std::fill_n(best, S::padded(scored), 0.f);
+        for (int row = 0; row < rows_; ++row) {
+            const Signal<Sample> spectrum = plan.spectra[row];
+            product.fill([&](int i) PUCG_LAMBDA { return x[i] * spectrum[i]; });
+            product.inverse(plan.transform);
+            const View<Sample> correlations = product.time() + span_;
+            for (int i = 0; i < positions; i += lanes)
+                S::store(share + i, correlations.load(i).power() * S::load(per_energy + i));
+            std::copy_n(share, positions, shares + std::size_t(row) * positions);
+            gather_paths(share, best, scored);
+        }
+        std::copy_n(best, scored, scores);
+    }
+
+private:
+    struct Plan {
+        Plan(int rows, int size) : transform(size), spectra(rows, size), work(4, size) {}
+        Transform<float> transform;
+        Signals<Sample> spectra, work;
+    };
+
+    const Plan& plan_for(int count) {
+        const int order = 32 - __builtin_clz(std::max(count, 32) - 1), size = 1 << order;
+        if (!plans_[order]) {
+            plans_[order] = std::make_unique<Plan>(rows_, size);
+            for (int row = 0; row < rows_; ++row) {
+                const Signal<Sample> reversed = plans_[order]->spectra[row];
+                for (int k = 0; k < bank_.length; ++k) {
+                    const Scalar symbol = S::from_sample(bank_.templates[row * bank_.length + k]);
+                    reversed.time().set(span_ - k * bank_.sps, symbol.conj().scaled(1.f / size));
+                }
+                reversed.forward(plans_[order]->transform);
+            }
+        }
+        return *plans_[order];
+    }
+
+    // With no mean, and scaled so that the largest part is one.
+    static void take(const Sample* input, int count, Signal<Sample> to) {
+        const Pack means = S::splat(S::mean(input, count));
+        const View<Sample> x = to.time();
+        Vector largest{};
+        to.clear();
+        S::for_vectors(count, [&](std::size_t at, int some) PUCG_LAMBDA {
+            const Pack value = (S::read(input + at, some) - means).where(S::first(some));
+            x.store(at, value);
+            largest = S::larger(
+                largest, S::larger(S::larger(value.re, -value.re), S::larger(value.im, -value.im)));
+        });
+        const float peak = S::largest(largest);
+        x.assign(x, peak > 0 ? 1 / peak : 1, count);
+    }
+
+    // One over the energy about the mean, at each position of work[0]. The result is in work[3].
+    const float* measure(const Plan& plan, int count) const {
+        const View<Sample> x = plan.work[0].time(), sums = plan.work[2].time();
+        float *const scratch = plan.work[1].parts, *const energy = plan.work[3].parts;
+        running_sums([&](int i) PUCG_LAMBDA { return x.load(i).re; }, count, scratch, sums.re);
+        running_sums([&](int i) PUCG_LAMBDA { return x.load(i).im; }, count, scratch, sums.im);
+        running_sums([&](int i) PUCG_LAMBDA { return x.load(i).power(); }, count, scratch, energy);
+        constexpr float gain = 1 + tuning::ENERGY_MARGIN, least = tuning::LEAST_ENERGY;
+        for (int i = 0; i < count - span_; i += lanes)
+            S::store(energy + i, 1 / (S::load(energy + i) * gain -
+                                      sums.load(i).power() * (1.f / bank_.length) + least));
+        return energy;
+    }
+
+    // Over a template's symbols. By doubling, since a difference of totals would lose a weak signal
+    // after a strong one.
+    template <class Values>
+    PUCG_INLINE void running_sums(Values values, int count, float* partial, float* sums) const {
+        const int positions = count - span_;
+        for (int i = 0; i < count; i += lanes)
+            S::store(partial + i, values(i));
+        std::fill_n(sums, S::padded(positions), 0.f);
+        for (int width = 1, done = 0;; width *= 2) {
+            if (bank_.length & width) {
+                for (int i = 0, from = done * bank_.sps; i < positions; i += lanes)
+                    S::store(sums + i, S::load(sums + i) + S::load(partial + from + i));
+                if ((done += width) == bank_.length)
+                    return;
+            }
+            const int distance = width * bank_.sps;
+            count -= distance;
+            for (int i = 0; i < count; i += lanes)
+                S::store(partial + i, S::load(partial + i) + S::load(partial + i + distance));
+        }
+    }
+
+    PUCG_INLINE void gather_paths(const float* share, float* best, int count) const {
+        const int sps = bank_.sps, end = bank_.paths * sps;
+        for_strips<4>(S::padded(count) / lanes, [&](auto width, int first) PUCG_LAMBDA {
+            constexpr int vectors = decltype(width)::value;
+            Vector sums[vectors] = {};
+            for (int lag = 0; lag < end; lag += sps) {
+                PUCG_UNROLL
+                for (int v = 0; v < vectors; ++v)
+                    sums[v] += S::load(share + (first + v) * lanes + lag);
+            }
+            PUCG_UNROLL
+            for (int v = 0; v < vectors; ++v) {
+                float* const to = best + (first + v) * lanes;
+                S::store(to, S::larger(sums[v], S::load(to)));
+            }
+        });
+    }
+
+    const Bank bank_;
+    const int rows_, span_;
+    std::unique_ptr<Plan> plans_[32]; // by the logarithm of their size
+};
+
+} // namespace
+} // namespace pucg

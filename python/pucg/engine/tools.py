@@ -1,0 +1,78 @@
+"""The loops that serve a receiver outside its engine. include/pucg/tools.hpp is the C++ side.
+
+Each is a class of the same name in `reference` and in the kernel. Signals are contiguous complex64.
+"""
+
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
+
+from pucg.engine.backend import is_native, native
+
+
+class Interpolator(Protocol):
+    def run(self, x: np.ndarray, first: int, step: int, y: np.ndarray) -> None:
+        """y[k] is the signal (first + k·step) / ONE_SAMPLE samples after x[width / 2 - 1]."""
+
+
+class Mixer(Protocol):
+    def mix(
+        self, x: np.ndarray, offset: complex, tone: np.ndarray, rotor: complex, y: np.ndarray
+    ) -> None:
+        """y = (x - offset) · tone · rotor"""
+
+    def moments(self, x: np.ndarray) -> tuple[complex, float]:
+        """The mean and the variance."""
+
+
+class Correlator(Protocol):
+    def run(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each template and position, the share of the power there that it explains.
+
+        Also, for each position, the best template's sum over the paths that begin there.
+        """
+
+
+class Demapper(Protocol):
+    """Symbols are float32 parts in turn. Both calls return the summed squared error."""
+
+    def hard(self, symbols: np.ndarray, bits: np.ndarray | None) -> float: ...
+
+    def soft(self, symbols: np.ndarray, noise_power: float, bits: np.ndarray | None) -> float:
+        """ln P(1)/P(0), or zeros for a symbol that is not finite. The error is the expected one."""
+
+
+class _NativeTool:
+    """Holds no state but its arguments, so a copy is made afresh."""
+
+    def __init__(self, name: str, arguments: tuple) -> None:
+        self._made_by, tool = (name, "auto", *arguments), getattr(native, name)(*arguments)
+        vars(self).update({each: getattr(tool, each) for each in dir(tool) if each[0] != "_"})
+
+    def __reduce__(self) -> tuple:
+        return _make, self._made_by
+
+
+def _make(name: str, backend: str, *arguments: Any) -> Any:
+    if is_native(backend):
+        return _NativeTool(name, arguments)
+    return getattr(import_module(f"pucg.engine.reference.{name.lower()}"), name)(*arguments)
+
+
+def make_interpolator(pulse: np.ndarray, backend: str = "auto") -> Interpolator:
+    return _make("Interpolator", backend, pulse)
+
+
+def make_mixer(backend: str) -> Mixer:
+    return _make("Mixer", backend)
+
+
+def make_correlator(templates: np.ndarray, sps: int, paths: int, backend: str) -> Correlator:
+    """Each row of `templates` has no mean, and at most unit energy."""
+    return _make("Correlator", backend, templates.astype(np.complex64), sps, paths)
+
+
+def make_demapper(points: np.ndarray, backend: str) -> Demapper:
+    """Row k of `points` holds the one or two parts of the point that stands for the bits of k."""
+    return _make("Demapper", backend, points.astype(np.float32))

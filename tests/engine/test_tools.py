@@ -1,0 +1,84 @@
+"""The loops outside the engine, on every kernel, against their definitions in double precision."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+
+import pucg
+from pucg.engine import tools
+from pucg.signals import noise
+
+
+@pytest.fixture(params=["numpy", *pucg.instruction_sets()])
+def backend(request, monkeypatch):
+    if request.param == "numpy":
+        return "numpy"
+    monkeypatch.setenv("PUCG_ISA", request.param)
+    return "native"
+
+
+@pytest.mark.parametrize("count", [1, 15, 16, 1003])
+def test_mixer(backend, count):
+    rng, mixer, y = np.random.default_rng(0), tools.make_mixer(backend), np.empty(count, "F")
+    x, tone = (noise(rng, count).astype("F") + 30j for _ in range(2))
+    mixer.mix(x, 1 + 29j, tone, 0.6 - 0.8j, y)
+    np.testing.assert_allclose(y, (x.astype("D") - (1 + 29j)) * tone * (0.6 - 0.8j), rtol=1e-5)
+    assert mixer.moments(x) == pytest.approx((x.astype("D").mean(), x.astype("D").var()), 1e-4)
+
+
+@pytest.mark.parametrize("level", [1e-25, 1, 1e12])
+@pytest.mark.parametrize(
+    ("length", "sps", "paths", "count"),
+    [(8, 1, 1, 8), (24, 1, 3, 64), (63, 3, 7, 257), (128, 2, 8, 1024), (531, 2, 8, 3000)],
+)
+def test_correlator(backend, level, length, sps, paths, count):
+    rng = np.random.default_rng(1)
+    templates = noise(rng, 3 * length).reshape(3, length)
+    templates -= templates.mean(axis=1, keepdims=True)
+    templates /= np.linalg.norm(templates, axis=1, keepdims=True)
+    x = (level * (noise(rng, count) + 2 - 1j)).astype("F")
+    windows = sliding_window_view(x.astype("D"), (length - 1) * sps + 1)[:, ::sps]
+    expected = np.abs(templates.conj() @ windows.T) ** 2 / (length * windows.var(axis=1))
+    sums = sliding_window_view(expected, (paths - 1) * sps + 1, axis=1)[..., ::sps].sum(axis=2)
+
+    correlator = pickle.loads(pickle.dumps(tools.make_correlator(templates, sps, paths, backend)))
+    correlator.run(np.tile(x, 2)), correlator.run(1e3 * x[::-1].copy())
+    shares, scores = correlator.run(x)
+    np.testing.assert_allclose(shares, expected, rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(scores, sums.max(axis=0), rtol=1e-3)
+
+
+@pytest.mark.parametrize("value", [0, 3 - 1j])
+def test_a_constant_explains_nothing(backend, value):
+    templates = np.tile([[0.25, -0.25]], 8)
+    _, scores = tools.make_correlator(templates, 2, 2, backend).run(np.full(333, value, "F"))
+    assert scores.max() < 1e-3
+
+
+@pytest.mark.parametrize("size", [2, 8, 256])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_demapper(backend, size, parts):
+    rng, width = np.random.default_rng(2), size.bit_length() - 1
+    points, y = (rng.normal(size=(count, parts)).astype("f") for count in (size, 101))
+    distances = np.square(y[:, None].astype("d") - points).sum(axis=2)
+    labels = np.array([[int(bit) for bit in f"{k:0{width}b}"] for k in range(size)])
+    demapper = tools.make_demapper(points, backend)
+    hard, soft = np.empty(101 * width, "B"), np.empty(101 * width, "f")
+
+    assert demapper.hard(y.ravel(), hard) == pytest.approx(distances.min(axis=1).sum(), 1e-4)
+    assert hard.tolist() == labels[distances.argmin(axis=1)].ravel().tolist()
+    scores = -distances / 0.7
+    expected = (special.softmax(scores, axis=1) * distances).sum()
+    assert demapper.soft(y.ravel(), 0.7, soft) == pytest.approx(expected, 1e-4)
+    ones, zeros = (special.logsumexp(scores[..., None], 1, b=b) for b in (labels, 1 - labels))
+    np.testing.assert_allclose(soft, (ones - zeros).ravel(), atol=1e-4)
+
+    y[:3, 0] = np.nan, np.inf, -np.inf
+    y[3] = 1e6
+    demapper.soft(y.ravel(), 0.7, soft)
+    assert not soft[: 3 * width].any()
+    assert np.array_equal(soft[3 * width : 4 * width] > 0, labels[points.sum(axis=1).argmax()])
+    assert np.isfinite(soft).all()
