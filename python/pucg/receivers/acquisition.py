@@ -126,22 +126,24 @@ def fit_known(
     expected: Estimate,
     max_offset: float | None,
     most_taps: int = MOST_FIT_TAPS,
+    shift: float = 0.0,
 ) -> Fit:
     """Fit an equalizer whose output at `expected` is known[0].
 
-    The carrier is searched within `max_offset` of the expected one, or left alone with None.
+    The carrier is searched within `max_offset` of `shift` above the expected one, or left alone
+    with None.
     """
     layout, length, known = stretch.layout, len(known), known.astype(np.complex64)
     taps, middle = central_taps(layout, min(length // 2, most_taps)), (length - 1) / 2
     found, constant = (
-        expected._replace(phase=0.0),
+        expected._replace(phase=0.0, frequency=expected.frequency + shift),
         np.full((length, 1), layout.geometry.power**0.5, np.complex64),
     )
     for attempt in range(4):
         basis, root = whiten(np.hstack([stretch.regressors(found, length, taps), constant]))
         if max_offset and attempt == 0:
-            shift = _strongest(basis, known * found.carrier(length), max_offset)
-            found = found._replace(frequency=found.frequency + shift)
+            further = _strongest(basis, known * found.carrier(length), max_offset)
+            found = found._replace(frequency=found.frequency + further)
         (faster, steeper, longer), variances = _refine(basis, known, found.carrier(length))
         ramps = max_offset is not None and (found.ramp or steeper**2 > CLEAR_DRIFT * variances[1])
         if ramps:

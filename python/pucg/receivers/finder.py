@@ -106,7 +106,7 @@ class Finder:
         layout, detector = self._layout, self.detector
         first = candidate.start - self._spread - look_back(layout, 0) // 2
         samples = self.tape.view(first, candidate.start + self._ahead)
-        guesses, reach = [candidate._replace(frequency=0.0)], self._max_offset
+        guesses, reach = [candidate], min(self._max_offset, 0.75 / detector.length)
         if detector.ambiguous:
             if layout.inputs == 1:
                 candidate = candidate._replace(signal=samples[0], first=first)
@@ -131,10 +131,8 @@ class Finder:
         layout, length = self._layout, len(self._marker)
         stop = guess.start + (length + self._witnesses + layout.delay) * layout.sps
         stretch = Stretch(layout, samples[:, : stop - first], first, guess.start)
-        expected = Estimate(
-            guess.start + layout.delay * layout.sps, layout.sps, frequency=guess.frequency
-        )
-        fit = fit_known(stretch, self._marker, expected, reach)
+        expected = Estimate(guess.start + layout.delay * layout.sps, layout.sps)
+        fit = fit_known(stretch, self._marker, expected, reach, shift=guess.frequency)
         if not self._witnesses:
             return fit, fit.error
         later = fit.estimate.after(length)
