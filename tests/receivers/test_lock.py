@@ -177,3 +177,52 @@ def test_blind_qam_starts_after_long_noise_through_the_block():
     x = np.append(noise(np.random.default_rng(1), 400_000, 0.003), rotated(x, 0.001))
     out = np.array(run_block(block, x).data())[200_000:]
     assert blind_ser(out, sent, as_points(constellation)) == 0 and block.locked()
+
+
+def outputs_in_lock(out, events):
+    locked = np.zeros(len(out), bool)
+    for at, name in events:
+        if name in ("lock", "unlock"):
+            locked[at:] = name == "lock"
+    return locked
+
+
+@pytest.mark.parametrize("name", ["bpsk", "qpsk"])
+@pytest.mark.parametrize("true_sps", [2.3, 3.52, 3.94, 4.12, 5.2, 7.6])
+def test_a_wrong_symbol_rate_is_no_lock(name, true_sps):
+    sent = pucg.random_symbols(name, 8000)
+    x = transmit(sent, [1, 0.1j], 25, np.random.default_rng(0), true_sps)
+    eq = pucg.Equalizer(21, name, sps=4, blind=True)
+    assert outputs_in_lock(*events_of(eq, x)).sum() < 500
+    # The clock may have moved by 1% in trying to follow.
+    assert eq.beat == pytest.approx(abs(4 / true_sps - round(4 / true_sps)), abs=0.01)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_lock_follows_a_symbol_rate_that_changes_and_returns(backend):
+    rng, sent = np.random.default_rng(1), pucg.random_symbols(QPSK, 4000)
+    x = np.concatenate([transmit(sent, [1, 0.1j], 25, rng, sps) for sps in (2, 2.2, 2)])
+    eq, twin = (pucg.Equalizer(21, QPSK, sent[:200], 2, backend=backend) for _ in range(2))
+    out, events = events_of(eq, x)
+    locked = outputs_in_lock(out, events)
+    assert locked[300:4000].all() and not locked[4500:8400].any() and locked[-2000:].all()
+    assert eq.ambiguous and eq.beat is None
+    in_pieces = []
+    for piece in np.array_split(x, 77):
+        given = twin.counts[1]
+        in_pieces += [(given + at, name) for at, name in events_of(twin, piece)[1]]
+    assert in_pieces == events
+
+
+@pytest.mark.parametrize("kind", ["phase hum", "level hum", "impulses", "pilots"])
+def test_a_link_that_is_right_keeps_its_lock_through_other_beats(kind):
+    sent = pucg.random_symbols(QPSK, 12000)
+    sent[1000::16] = 1 if kind == "pilots" else sent[1000::16]
+    x, n = transmit(sent, [1, 0.3j], 16, np.random.default_rng(2), 2), np.arange(24000)
+    x *= {
+        "phase hum": np.exp(0.15j * np.sin(0.06 * n)),
+        "level hum": 1 + 0.15 * np.sin(0.06 * n),
+    }.get(kind, 1)
+    x += (kind == "impulses") * 3 * x.std() * (n % 100 == 0)
+    eq = pucg.Equalizer(21, QPSK, sent[:300], 2)
+    assert outputs_in_lock(*events_of(eq, x))[400:].all()

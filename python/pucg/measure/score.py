@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pucg.measure.plots import ErrorCurve, draw_constellation, draw_taps, figure
+from pucg.receivers.beats import LONG_LOOK
 from pucg.receivers.equalizer import Equalizer, Events
 from pucg.recording import Recording
 from pucg.settings.constellations import Geometry, power
@@ -29,7 +30,8 @@ class Score:
         self.trace: list[tuple[int, float, float]] = []  # symbol, carrier and clock, in lock
         self.seen = self.in_lock = self._count = self._errors = 0
         self._energy, self._locked, self._early = 0.0, False, equalizer.delay
-        self.misfit = False
+        self.misfit, self._beating = False, 0
+        self._beat: float | None = None
 
     def add(self, outputs: np.ndarray, events: Events) -> np.ndarray:
         """Returns the outputs without those that come before symbol 0."""
@@ -63,25 +65,15 @@ class Score:
             self.shown = np.append(
                 self.shown, (symbols[locked] if locked.any() else symbols)[-SHOWN:]
             )[-SHOWN:]
+        if self._equalizer.beat:
+            self._beat, self._beating = self._equalizer.beat, self._beating + len(symbols)
         if self._locked:
             self.trace.append((self.seen, self._equalizer.frequency, self._equalizer.clock_ppm))
         return symbols
 
     def beat(self) -> float | None:
-        """The rate, in cycles a symbol, at which a large error comes and goes, if it does.
-
-        A clean signal at a wrong symbol rate looks like a noisy one, but for this.
-        """
-        errors = np.abs(self.shown - self._geometry.decide(self.shown)) ** 2
-        if self.has_truth or len(errors) < 256 or errors.mean() < self._geometry.cell / 40:
-            return None
-        powers = np.abs(np.fft.rfft(errors - errors.mean())) ** 2
-        powers[: len(errors) // 100] = 0
-        return (
-            float(powers.argmax() / len(errors))
-            if powers.max() > 0.05 * powers.sum() + 20 * powers.mean()
-            else None
-        )
+        """The equalizer's last, unless it has been in lock for longer than it had one."""
+        return self._beat if self.in_lock < self._beating + 2 * LONG_LOOK else None
 
     def loops(self) -> tuple[float, float]:
         """The usual carrier offset and clock error."""

@@ -18,6 +18,7 @@ from pucg.engine.interface import (
 )
 from pucg.filters.adaptive import Adaptive, Event, events_of
 from pucg.receivers import phases
+from pucg.receivers.beats import BeatWatch
 from pucg.receivers.link import Link, look_back
 from pucg.receivers.marks import Marks
 from pucg.receivers.phases import State
@@ -88,6 +89,8 @@ class Equalizer(Adaptive):
     _engine: EqualizerEngine
     _phase: phases.Phase
     _locked: bool
+    _engine_locked: bool
+    _ambiguous: bool
     _started_again: bool
 
     def __init__(
@@ -137,6 +140,11 @@ class Equalizer(Adaptive):
     def locked(self) -> bool:
         """Whether the outputs are data, and close enough to their targets to be trusted."""
         return self._locked
+
+    @property
+    def beat(self) -> float | None:
+        """If `sps` is wrong: the rate, in cycles a symbol, at which the error comes and goes."""
+        return self._watch.beat
 
     @property
     def ambiguous(self) -> bool:
@@ -282,7 +290,7 @@ class Equalizer(Adaptive):
         state: np.ndarray | None,
     ) -> None:
         """Until the tape or the arrays run out."""
-        link, tape, marks = self._link, self._link.tape, self._marks
+        link, tape, marks, watch = self._link, self._link.tape, self._marks, self._watch
         while True:
             phase, count, at = self._phase, link.count, events.filled
             behind = link.delivered - count
@@ -300,10 +308,10 @@ class Equalizer(Adaptive):
                 most = min(most, behind)
                 into, errors, rows, first = np.empty(most, self.dtype), None, None, 0
             else:
-                most, until = (
-                    min(most, len(symbols) - at, marks.next_output - count),
-                    marks.next_sample,
-                )
+                stop = min(marks.next_output, watch.begins if count < watch.begins else watch.due)
+                if self._started_again:  # so that what follows from it has one place, however cut
+                    stop = count + 1
+                most, until = min(most, len(symbols) - at, stop - count), marks.next_sample
                 into, errors, rows, first = symbols, error, taps, at
             adapt = link.may_learn and (
                 self._adapt_after_training or phase.state != State.DECISIONS
@@ -323,7 +331,10 @@ class Equalizer(Adaptive):
                     state[at : at + made] = phase.state
                 if link.news or self._started_again:
                     self._report_news(events, at)
-                if flags:
+                watched = count >= watch.begins
+                if watched:
+                    watch.take(symbols[at : at + made], link.count, self._engine_locked)
+                if flags or watched:
                     self._report(events, flags, at + made - 1)
                 marks.passed(link)
             elif made == behind:
@@ -336,28 +347,35 @@ class Equalizer(Adaptive):
 
     def _report_news(self, events: Events, position: int) -> None:
         news, self._link.news = self._link.news, []
-        if "aligned" in news or "ambiguous" in news:
-            self._ambiguous = [name for name in news if name in ("aligned", "ambiguous")][
-                -1
-            ] == "ambiguous"
+        for name in news:
+            self._ambiguous = name == "ambiguous" or (self._ambiguous and name != "aligned")
+        if self._started_again and self._ambiguous:
+            self._watch.hurry(self._link.delivered)
         events += [Event(position, name) for name in news if name != "aligned"]
-        if self._started_again and self._lock_after_catching_up != self._locked:
-            self._report(events, UNLOCK if self._locked else LOCK, position)
+        if self._started_again and self._lock_after_catching_up != self._engine_locked:
+            self._report(events, UNLOCK if self._engine_locked else LOCK, position)
         self._started_again = False
 
     def _report(self, events: Events, flags: int, position: int) -> None:
-        self._locked = bool(flags & LOCK) or (self._locked and not flags & UNLOCK)
+        self._engine_locked = bool(flags & LOCK) or (self._engine_locked and not flags & UNLOCK)
+        if flags & (LOCK | AMBIGUOUS):
+            self._watch.hurry(self._link.delivered)
+        was_locked, self._locked = self._locked, self._engine_locked and not self._watch.beat
+        flags &= ~(LOCK | UNLOCK | STIR)
+        if self._locked != was_locked:
+            flags |= LOCK if self._locked else UNLOCK | AMBIGUOUS * self._engine_locked
         self._ambiguous |= bool(flags & AMBIGUOUS)
-        events += events_of(flags & ~STIR, position)
+        events += events_of(flags, position)
 
     def _start_over(self) -> None:
         self._link = link = Link(
             self._layout, self._engine, self.training, self._max_offset, self._carrier
         )
-        self._marks = Marks()
+        self._marks, self._watch = Marks(), BeatWatch(self._layout.geometry)
         self._margin = look_back(self._layout, 0)
         self._longest_step = self.sps * (1 + 3 * LARGEST_CLOCK_ERROR)
-        self._locked = self._started_again = self._lock_after_catching_up = False
+        self._locked = self._engine_locked = False
+        self._started_again = self._lock_after_catching_up = False
         self._ambiguous = self._blind
         self._phase = phases.start_blind(link) if self._blind else phases.Waiting(link)
         if not self._blind and not self._wait:
@@ -370,4 +388,4 @@ class Equalizer(Adaptive):
             self._link.established = True
             self._link.aimed_from = max(self._link.aimed_from, self.delay)
             if self._phase.state != State.TRAINING:
-                self._phase = phases.deciding(self._link, self._locked)
+                self._phase = phases.deciding(self._link, self._engine_locked)
