@@ -117,6 +117,8 @@ void bind_engine(py::module_& module, const char* name) {
              [](Self& self, double phase, double frequency) {
                  self.engine->steer_carrier(phase, frequency);
              })
+        .def("lead_clock", [](Self& self, double step, double catching_up,
+                              int outputs) { self.engine->lead_clock(step, catching_up, outputs); })
         .def("save", [](Self& self) { return py::bytes(self.engine->save()); })
         .def("load", [](Self& self, const std::string& state) { self.engine->load(state); });
 }

@@ -134,6 +134,9 @@ public:
     // The rest does nothing in a plain adaptive filter.
     // Turns the carrier on by `phase` cycles and sets its frequency in cycles an output.
     virtual void steer_carrier(double /*phase*/, double /*frequency*/) {}
+    // Sets Status::step. For about so many outputs the clock's own loop rests, and the step is
+    // longer by the share `catching_up`.
+    virtual void lead_clock(double /*step*/, double /*catching_up*/, int /*outputs*/) {}
     // As reset, but from an estimate.
     virtual void start(const Estimate&) {}
     // For the next output. With `kept`, from the last state that proved good, if there is one.

@@ -154,6 +154,11 @@ public:
         fallback_.forget();
     }
 
+    void lead_clock(double step, double catching_up, int outputs) override {
+        if (layout_.steer_clock && std::isfinite(step + catching_up))
+            clock_.lead(step, catching_up, std::max(0, outputs));
+    }
+
     void read_outputs(Sample* outputs, int count) const override {
         for (int k = 0; k < count; ++k)
             outputs[k] = S::to_sample(symbols_[(now_.clock - count + k) & (FRAME - 1)]);
@@ -470,8 +475,9 @@ private:
         const bool telling =
             sound && lock_.varied() && !now_.holding &&
             (job.target == Target::known ? lock_.error() < slicer_.power / 2 : lock_.near());
+        const bool led = clock_.count_led_frame();
         if (layout_.steer_clock && telling)
-            steer_clock(job.track_clock);
+            steer_clock(job.track_clock && !led);
         else if (clock_.resampling())
             clock_.coast();
         if (learning_ && may_track_ && job.target != Target::modulus) {

@@ -94,7 +94,16 @@ public:
         now_.stretch -= (pole * pole * late + slow * slow * moved) / FRAME;
         set_step(-(pole * (2 - pole) * late + 2 * slow * moved) / FRAME);
     }
-    void coast() { set_step(0); }
+    void coast() { set_step(now_.led_frames ? now_.catching_up : 0); }
+    void lead(double step, double catching_up, int outputs) {
+        now_.stretch = step / (nominal_ * sps_) - 1;
+        now_.catching_up = catching_up, now_.led_frames = outputs / FRAME + 1;
+        if (std::abs(now_.stretch) + std::abs(catching_up) > 1e-9)
+            wake(0);
+        coast();
+    }
+    // Call once a frame. Says whether the loop is to rest.
+    bool count_led_frame() { return now_.led_frames && now_.led_frames--; }
     void return_to(double step) {
         now_.stretch = step / (nominal_ * sps_) - 1;
         coast();
@@ -118,8 +127,8 @@ private:
     struct {
         std::int64_t sample = 0, fraction = 0, step = one_sample;
         bool resampling = false, awake = false;
-        double stretch = 0, place = 0, home = 0, mean_lag = 0;
-        int lags = 0;
+        double stretch = 0, place = 0, home = 0, mean_lag = 0, catching_up = 0;
+        int lags = 0, led_frames = 0;
         std::int64_t frames = 0;
         Narrowing loop;
     } now_;

@@ -105,6 +105,7 @@ void exercise_clock(const pucg::Pulse& pulse) {
             pucg::Job<Sample> job{y.size(), x.data(), d.data()};
             job.output = y.data(), job.pitch = count, job.window = &window, job.track_clock = true;
             engine->run(job);
+            engine->lead_clock(2.501, -1e-3, count);
             expect(count < 1000 || engine->status().made > count / 3u, "stuck", layout, {});
         }
     }

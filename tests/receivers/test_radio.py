@@ -100,28 +100,66 @@ def test_rayleigh_fading(equalize, doppler, bound):
     assert reference == pytest.approx(native, rel=0.3, abs=1e-3)
 
 
+def drifting_frames(count, doppler, ppm, seed):
+    """The frames, the samples, and the samples at which the later frames begin."""
+    rng = np.random.default_rng(seed)
+    sent = framed(count, rng)
+    x = transmit(sent.ravel(), RAYLEIGH, 22, rng, 2, ppm=ppm, doppler=doppler)
+    return sent, x, [round(512 * frame / (1 + 1e-6 * ppm)) for frame in range(1, count)]
+
+
+def payloads_of(sent, x, marks, backend="auto"):
+    """Where each payload starts, their SER from there, and where a slip was reported."""
+    eq = pucg.Equalizer(21, QPSK, sent[0, :48], 2, feedback_taps=2, backend=backend)
+    for mark in marks:
+        eq.retrain(mark)
+    out, events = events_of(eq, x)
+    starts = [at for at, name in events if name == "payload"][:-1]
+    assert len(starts) == len(sent) - 1
+    wrong = [
+        nearest(out[at:][:200], QPSK) != nearest(row[48:248], QPSK)
+        for at, row in zip(starts, sent, strict=False)
+    ]
+    return np.array(starts), np.mean(wrong), [at for at, name in events if name == "ambiguous"]
+
+
 @pytest.mark.parametrize(
-    ("doppler", "ppm"), [(5e-5, 50), (3e-4, 100), (3e-4, -100), (3e-4, 500), (1.5e-3, 0)]
+    ("doppler", "ppm"),
+    [(5e-5, 50), (3e-4, 100), (3e-4, -100), (3e-4, 500), (1e-3, -500), (3e-4, 1500), (1.5e-3, 0)],
 )
-def test_fading_with_a_free_clock(doppler, ppm):
-    """Each payload is right from its tag on. With usual crystals, a symbol is seldom lost."""
-    slipped = 0
+def test_fading_with_a_free_clock_costs_no_symbol(doppler, ppm):
     for seed in range(10):
-        rng = np.random.default_rng(seed)
-        sent = framed(300, rng)
-        x = transmit(sent.ravel(), RAYLEIGH, 22, rng, 2, ppm=ppm, doppler=doppler)
-        eq = pucg.Equalizer(21, QPSK, sent[0, :48], 2, feedback_taps=2)
-        for frame in range(1, len(sent)):
-            eq.retrain(round(512 * frame / (1 + 1e-6 * ppm)))
-        out, events = events_of(eq, x)
-        starts = [at for at, name in events if name == "payload"][:-1]
-        wrong = [
-            nearest(out[at:][:200], QPSK) != nearest(row[48:248], QPSK)
-            for at, row in zip(starts, sent, strict=False)
-        ]
-        assert len(starts) == len(sent) - 1 and np.mean(wrong) < 0.02, seed
-        slipped += set(np.diff(starts)) != {256}
-    assert abs(ppm) > 100 or slipped <= 2
+        starts, rate, _ = payloads_of(*drifting_frames(300, doppler, ppm, seed))
+        assert set(np.diff(starts)) == {256} and rate < 0.02, seed
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_trainings_steer_the_clock_although_some_are_missed(backend):
+    sent, x, marks = drifting_frames(70, 3e-4, -500, 0)
+    kept = np.arange(70) % 9 != 8
+    starts, rate, _ = payloads_of(sent[kept], x, np.array(marks)[kept[1:]], backend)
+    assert set(np.diff(starts)) == {256, 512} and rate < 0.02
+
+
+def test_miscounted_frames_are_put_right_and_reported():
+    """At this drift, the marks alone would suggest frames of 257."""
+    for seed in range(5):
+        starts, rate, reported = payloads_of(*drifting_frames(200, 3e-4, -4000, seed))
+        slips = starts[1:][np.diff(starts) != 256]
+        assert rate < 0.02 and all(slips < starts[100]), seed
+        assert not len(slips) or any(abs(at - slips[-1]) < 256 for at in reported), seed
+
+
+def test_steering_does_not_depend_on_when_marks_are_given():
+    sent, x, marks = drifting_frames(60, 1e-3, 500, 0)
+    early, late = (pucg.Equalizer(21, QPSK, sent[0, :48], 2, feedback_taps=2) for _ in range(2))
+    for mark in marks:
+        early.retrain(mark)
+    outputs = []
+    for piece in np.split(x, marks):
+        outputs.append(late.process(piece))
+        late.retrain()
+    np.testing.assert_allclose(np.concatenate(outputs), early.process(x), atol=1e-4)
 
 
 @pytest.mark.parametrize("sps", [2, 2.5, 4.59375, 8.192])

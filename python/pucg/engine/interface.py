@@ -176,5 +176,9 @@ class EqualizerEngine(Engine, Protocol):
     def steer_carrier(self, phase: float, frequency: float) -> None:
         """Turn the carrier on by `phase` cycles and set its frequency in cycles an output."""
 
+    def lead_clock(self, step: float, catching_up: float, outputs: int) -> None:
+        """Set the step. For about so many outputs the clock's own loop rests, and the step is
+        longer by the share `catching_up`."""
+
     def read_outputs(self, count: int) -> np.ndarray:
         """The last few outputs: 48 at most."""

@@ -44,8 +44,8 @@ class Link:
         self.takes_taps = False  # from a fit. The paper's algorithms find their own.
         self.established = False  # it has worked at some time
         self.mark_lag = 0  # outputs by which trainings have proved to lie after their marks
+        self.seen_lag = 0  # the same for the last one, where its mark was believed all the same
         self.mark_is_close_call = False  # the last lay about midway between two symbols
-        self.new_step = 0.0  # if set, the next training starts afresh with it
         self.news: list[str] = []  # events for the next output that is delivered
         engine.start(Estimate(self.position, self.step))
 

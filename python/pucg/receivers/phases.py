@@ -94,11 +94,6 @@ def looked_back(link: Link) -> int:
 def begin_training(link: Link) -> Phase:
     start = Start(link.count, link.position)
     link.news.append("training")
-    step, link.new_step = link.new_step, 0.0
-    if step and link.may_learn:
-        link.news.append("restart")
-        link.start(link.estimate()._replace(step=step, resampling=True, weight=0), link.count)
-        return Training(link, start, tracks=False)
     if (
         link.established
         and link.layout.guard
@@ -118,8 +113,10 @@ class Checking(Phase):
         self.start, self.history = start, 2 * CHECKED
         # A clock that may drift leaves some doubt as to which symbol a sample belongs to.
         # In a moving channel the decisions may have slipped, so there a clear mark is believed.
-        doubt = link.layout.steer_clock and (link.mark_is_close_call or not link.status().moving)
-        self.slack = SLACK if doubt and len(link.training) >= CHECKED + 2 * SLACK else 0
+        self.believed = link.status().moving and not link.mark_is_close_call
+        self.slack = (
+            SLACK if link.layout.steer_clock and len(link.training) >= CHECKED + 2 * SLACK else 0
+        )
         self.due = start.output + min(CHECKED + self.slack, len(link.training))
 
     def review(self, link: Link) -> Phase:
@@ -135,7 +132,9 @@ class Checking(Phase):
         turns = round(phase(match) / tau * symmetry) / symmetry
         least = MATCHING if count == CHECKED else 0.8
         along = (match * rect(1, -tau * turns)).real
-        if not along > (least * np.vdot(known, known).real * np.vdot(outputs, outputs).real) ** 0.5:
+        found = along > (least * np.vdot(known, known).real * np.vdot(outputs, outputs).real) ** 0.5
+        link.seen_lag = lag if found and self.believed else 0
+        if not found or link.seen_lag:
             return Training(
                 link, self.start, tracks=True, taught=status.moving or not status.locked
             )

@@ -55,8 +55,8 @@ class Clock:
             self.fraction = int((estimate.position - self.sample) * ONE_SAMPLE)
             self.stretch = estimate.step / layout.input_sps - 1
         self.awake = abs(self.stretch) > 1e-9
-        self.place = self.home = self.mean_lag = 0.0
-        self.frames = self.lags = 0
+        self.place = self.home = self.mean_lag = self.catching_up = 0.0
+        self.frames = self.lags = self.led_frames = 0
         self.coast()
 
     @property
@@ -103,7 +103,7 @@ class Clock:
             else 0
         )
         self.stretch -= (pole**2 * late + slow**2 * moved) / FRAME
-        return self.coast(-(pole * (2 - pole) * late + 2 * slow * moved) / FRAME)
+        return self._set_step(-(pole * (2 - pole) * late + 2 * slow * moved) / FRAME)
 
     def _watch(self, lag: float, moved: float, variance: float, fades: bool) -> None:
         self.lags = min(self.lags + 1, 4 * t.LAG_UPDATES)
@@ -123,7 +123,22 @@ class Clock:
         self.stretch = step / (self.nominal * self.sps) - 1
         self.coast()
 
-    def coast(self, catching_up: float = 0.0) -> None:
+    def lead(self, step: float, catching_up: float, outputs: int) -> None:
+        self.stretch = step / (self.nominal * self.sps) - 1
+        self.catching_up, self.led_frames = catching_up, outputs // FRAME + 1
+        if abs(self.stretch) + abs(catching_up) > 1e-9:
+            self._wake(0)
+        self.coast()
+
+    def count_led_frame(self) -> bool:
+        """Call once a frame. Says whether the loop is to rest."""
+        led, self.led_frames = self.led_frames > 0, max(0, self.led_frames - 1)
+        return led
+
+    def coast(self) -> None:
+        self._set_step(self.catching_up if self.led_frames else 0.0)
+
+    def _set_step(self, catching_up: float) -> None:
         self.stretch = clamp(self.stretch, t.LARGEST_CLOCK_ERROR)
         self.fixed_step = int(
             self.nominal

@@ -124,6 +124,9 @@ class EqualizerLoop:
         self.carrier.steer(phase, frequency, self.count % GROUP)
         self.fallback = Fallback()
 
+    def lead_clock(self, step: float, catching_up: float, outputs: int) -> None:
+        self.clock.lead(step, catching_up, outputs)
+
     def read_outputs(self, count: int) -> np.ndarray:
         return self.symbols[np.arange(self.count - count, self.count) % FRAME]
 
@@ -376,8 +379,9 @@ class EqualizerLoop:
             and not self.holding
             and (lock.error < self.geometry.power / 2 if known else lock.near)
         )
+        led = self.clock.count_led_frame()
         if layout.steer_clock and telling:
-            self._steer_clock(track_clock)
+            self._steer_clock(track_clock and not led)
         else:
             self.clock.coast()
         if self.learning and self.may_track and self.target != Target.MODULUS:
