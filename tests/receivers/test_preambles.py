@@ -37,18 +37,18 @@ def test_bursts_are_found_and_rightly_timed(name, dc):
 @pytest.mark.parametrize("name", PREAMBLES)
 def test_noise_dc_and_tones_are_no_burst(name):
     rng, receiver = np.random.default_rng(0), pucg.BurstReceiver(21, QPSK, PREAMBLES[name], 200, 2)
-    for size, frequency, count in (
-        (0, 0, 10**6),
-        (5, 0, 10**5),
-        (5, 0.25, 10**5),
-        (1, 0.252, 10**5),
-        (30, 0.1, 10**5),
-    ):
-        assert (
-            receiver.process(rotated(np.full(count, size), frequency) + noise(rng, count))
-            + receiver.flush()
-            == []
-        )
+    tones = [(0, 0, 10**6), (5, 0, 10**5), (5, 0.25, 10**5), (1, 0.252, 10**5), (30, 0.1, 10**5)]
+    for _ in range(60):  # that begin and end, near the alternating pattern's own
+        tones.append((10 ** rng.uniform(-0.5, 1.7), rng.choice([0, 0.25, -0.251]), 700))
+    x = np.concatenate([rotated(np.full(count, size), at) for size, at, count in tones])
+    assert receiver.process(x + noise(rng, len(x))) + receiver.flush() == []
+
+
+def test_most_bursts_with_another_sync_word_are_passed_over():
+    rng, training = np.random.default_rng(0), PREAMBLES["alternating"]
+    parts = [(np.zeros(99), training[:80], pucg.random_symbols(QPSK, 116, rng)) for _ in range(60)]
+    x = transmit(np.concatenate(sum(parts, ())), COMPLEX_CHANNEL, 20, rng, 2)
+    assert len(pucg.BurstReceiver(21, QPSK, training, 100, 2).process(x)) < 15
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from pucg.settings.constellations import power
 
 # Of noise passing the correlators at one position and frequency, and of its passing the check too.
 FALSE_ALARM, FALSE_BURST = 1e-8, 1e-13
+# The same where only a word tells the training from a pattern. Less would lose true bursts.
+FALSE_WORD = 1e-7
 MAX_BANK = 2**23  # values in all the correlators' spectra
 # Past samples from which a tone or coloured noise can be predicted.
 PREDICTED_FROM = 4
@@ -226,17 +228,24 @@ class Detector:
         (x,) = self._windows(candidate, np.zeros(1, int), PREDICTED_FROM).astype(np.complex128)
         x = (x - x.mean()) / (np.abs(x - x.mean()).max() or 1)
         past = sliding_window_view(x, PREDICTED_FROM + 1)
-        columns = np.hstack(
-            [np.ones((len(past), 1)), past[:, :-1], self._model(candidate.frequency), past[:, -1:]]
-        )
-        gram = columns.conj().T @ columns
-        # The last row of its root holds what each column explains beyond those before it.
-        gains = _powers(np.linalg.cholesky(gram + 1e-9 * len(past) * np.eye(len(gram)))[-1])[
-            PREDICTED_FROM + 1 :
-        ]
+        model = self._model(candidate.frequency)
+        # The main path first, then its neighbours, late before early.
+        model = model[:, np.argsort(np.abs(np.arange(model.shape[1]) - model.shape[1] // 2 - 0.3))]
+        columns = np.hstack([np.ones((len(past), 1)), past[:, :-1], model, past[:, -1:]])
+        gram, known = columns.conj().T @ columns, PREDICTED_FROM + 1
+        root = np.linalg.cholesky(gram + 1e-9 * len(past) * np.eye(len(gram)))
+        # The last row of the root holds what each column explains beyond those before it.
+        gains = _powers(root[-1, known:])
+        shares, paths = gains.cumsum()[:-1] / gains.sum(), np.arange(1, len(gains))
+        weights = np.linalg.solve(root[:known, :known].conj().T, root[-1, :known].conj())
+        surprises = _powers(past[:, -1] - columns[:, :known] @ weights)
         # Real samples have half as many values to explain.
-        values = (
-            0.5 if abs(x @ x) > 0.8 * np.vdot(x, x).real and not self._training.imag.any() else 1
-        )
-        free, length = values * (len(gains) - 1), values * (len(past) - PREDICTED_FROM - 1)
-        return bool(gains[:-1].sum() > gains.sum() * noise_quantile(free, length, FALSE_BURST))
+        real = abs(x @ x) > 0.8 * np.vdot(x, x).real and not self._training.imag.any()
+        values, length = 0.5 if real else 1, len(past) - known
+        if not shares[-1] > noise_quantile(values * paths[-1], values * length, FALSE_BURST):
+            return False
+        # After a pattern, or where a tone changes, the surprise lies in a few samples. Any long
+        # model fits those, so one of few paths must.
+        telling = min(length, 2 * surprises.sum() ** 2 / (surprises @ surprises))
+        chances = special.betainc(values * (telling - paths), values * paths, 1 - shares)
+        return bool((chances < FALSE_WORD).any())
