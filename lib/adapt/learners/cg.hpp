@@ -1,6 +1,5 @@
 // The paper's partial-update conjugate gradient (eq. 11-20).
 #pragma once
-#define ORDER 3
 
 #include "adapt/learner.hpp"
 
