@@ -141,13 +141,48 @@ def test_trainings_steer_the_clock_although_some_are_missed(backend):
     assert set(np.diff(starts)) == {256, 512} and rate < 0.02
 
 
+def test_marks_that_jitter_by_a_sample_do_not_upset_a_link_in_fading():
+    rates = []
+    for seed in range(10):
+        sent, x, marks = drifting_frames(150, 3e-4, 100, seed)
+        rates.append(
+            payloads_of(sent, x, marks + np.random.default_rng(seed).integers(-1, 2, 149))[1]
+        )
+    assert np.mean(rates) < 3e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "snr", "known", "ppm", "bound"),
+    [
+        ("16qam", 26, 48, -3000, 1e-3),
+        ("16qam", 26, 48, 1500, 1e-3),
+        ("qpsk", 7, 48, 0, 0.05),
+        ("qpsk", 20, 6, 0, 1e-3),
+    ],
+)
+def test_a_still_link_finds_the_length_of_its_frames_and_keeps_it(name, snr, known, ppm, bound):
+    points = pucg.settings.constellations.NAMED[name]
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        sent = pucg.random_symbols(points, 200 * 256, rng).reshape(200, 256)
+        sent[:, :known] = sent[0, :known]
+        eq = pucg.Equalizer(21, points, sent[0, :known], 2, feedback_taps=2)
+        for frame in range(1, len(sent)):
+            eq.retrain(round(512 * frame / (1 + 1e-6 * ppm)))
+        out, events = events_of(eq, transmit(sent.ravel(), [1, 0.3j], snr, rng, 2, ppm=ppm))
+        first = [at for at, event in events if event == "payload"][150] - known
+        wrong = nearest(out[first:][:12000], points) != nearest(sent[150:].ravel()[:12000], points)
+        assert wrong.mean() < bound, seed
+
+
 def test_miscounted_frames_are_put_right_and_reported():
     """At this drift, the marks alone would suggest frames of 257."""
     for seed in range(5):
         starts, rate, reported = payloads_of(*drifting_frames(200, 3e-4, -4000, seed))
         slips = starts[1:][np.diff(starts) != 256]
         assert rate < 0.02 and all(slips < starts[100]), seed
-        assert not len(slips) or any(abs(at - slips[-1]) < 256 for at in reported), seed
+        # It takes the next training to show a frame's length, and the one after to report it.
+        assert not len(slips) or any(-256 < at - slips[-1] < 512 for at in reported), seed
 
 
 def test_steering_does_not_depend_on_when_marks_are_given():

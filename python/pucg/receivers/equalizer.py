@@ -297,9 +297,11 @@ class Equalizer(Adaptive):
             if count >= phase.due:
                 self._phase = phase.review(link)
                 continue
-            if behind <= 0 and marks.waiting and marks.begins_training(link):
-                self._phase = phases.begin_training(link)
-                continue
+            if behind <= 0 and marks.waiting:
+                link.unbroken = self._locked and not (self._ambiguous or self._started_again)
+                if marks.begins_training(link):
+                    self._phase = phases.begin_training(link)
+                    continue
 
             target, most, until = phase.target, phase.due - count, NEVER
             if count < link.aimed_from:
@@ -371,7 +373,7 @@ class Equalizer(Adaptive):
         self._link = link = Link(
             self._layout, self._engine, self.training, self._max_offset, self._carrier
         )
-        self._marks, self._watch = Marks(), BeatWatch(self._layout.geometry)
+        self._marks, self._watch = Marks(self.sps), BeatWatch(self._layout.geometry)
         self._margin = look_back(self._layout, 0)
         self._longest_step = self.sps * (1 + 3 * LARGEST_CLOCK_ERROR)
         self._locked = self._engine_locked = False

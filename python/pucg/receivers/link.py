@@ -43,9 +43,10 @@ class Link:
         self.may_learn = self.may_recover = True  # set from the user's controls before each step
         self.takes_taps = False  # from a fit. The paper's algorithms find their own.
         self.established = False  # it has worked at some time
+        self.unbroken = False  # at a training: no symbol can have slipped since the last
         self.mark_lag = 0  # outputs by which trainings have proved to lie after their marks
-        self.seen_lag = 0  # the same for the last one, where its mark was believed all the same
-        self.mark_is_close_call = False  # the last lay about midway between two symbols
+        self.seen_lag: int | None = None  # the same for the last one, if it was met as data
+        self.believes_mark = False  # although the training may be found a symbol or two from it
         self.news: list[str] = []  # events for the next output that is delivered
         engine.start(Estimate(self.position, self.step))
 

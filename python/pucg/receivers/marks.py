@@ -11,12 +11,12 @@ from pucg.receivers.link import Link
 class Marks:
     """The starts of trainings: input samples until the engine is near, and then outputs."""
 
-    def __init__(self) -> None:
+    def __init__(self, sps: float) -> None:
         self._samples: list[int] = []
         self._outputs: list[int] = []
         self.waiting = False
         self.next_sample = self.next_output = NEVER  # where the engine must stop for them
-        self._frames = Frames()
+        self._frames = Frames(sps)
         self._passed: list[tuple[float, int]] = []  # positions of recent outputs
 
     def add(self, link: Link, sample: int) -> None:

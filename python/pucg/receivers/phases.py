@@ -91,15 +91,15 @@ def looked_back(link: Link) -> int:
     return min(len(link.training) + link.layout.delay, 2**14)
 
 
+def can_check(link: Link) -> bool:
+    """Whether a later training can be met as data."""
+    return link.established and link.layout.guard and len(link.training) >= FEWEST_CHECKED
+
+
 def begin_training(link: Link) -> Phase:
     start = Start(link.count, link.position)
     link.news.append("training")
-    if (
-        link.established
-        and link.layout.guard
-        and len(link.training) >= FEWEST_CHECKED
-        and link.following
-    ):
+    if can_check(link) and link.following:
         return Checking(link, start)
     return Training(link, start, tracks=link.established)
 
@@ -111,12 +111,7 @@ class Checking(Phase):
 
     def __init__(self, link: Link, start: Start) -> None:
         self.start, self.history = start, 2 * CHECKED
-        # A clock that may drift leaves some doubt as to which symbol a sample belongs to.
-        # In a moving channel the decisions may have slipped, so there a clear mark is believed.
-        self.believed = link.status().moving and not link.mark_is_close_call
-        self.slack = (
-            SLACK if link.layout.steer_clock and len(link.training) >= CHECKED + 2 * SLACK else 0
-        )
+        self.slack = SLACK if link.layout.steer_clock and len(link.training) >= CHECKED else 0
         self.due = start.output + min(CHECKED + self.slack, len(link.training))
 
     def review(self, link: Link) -> Phase:
@@ -133,8 +128,8 @@ class Checking(Phase):
         least = MATCHING if count == CHECKED else 0.8
         along = (match * rect(1, -tau * turns)).real
         found = along > (least * np.vdot(known, known).real * np.vdot(outputs, outputs).real) ** 0.5
-        link.seen_lag = lag if found and self.believed else 0
-        if not found or link.seen_lag:
+        link.seen_lag = lag if found else None
+        if not found or (lag and link.believes_mark):
             return Training(
                 link, self.start, tracks=True, taught=status.moving or not status.locked
             )
