@@ -50,20 +50,18 @@ def _powers(values: np.ndarray) -> np.ndarray:
 
 def _with_others_cancelled(rows: np.ndarray) -> list[np.ndarray]:
     """Each input, and each less what the others predict of it, which is mostly any jammer."""
-    reach = 4
-    rows = rows - rows.mean(axis=1, keepdims=True)
-    rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30)
-    windows = sliding_window_view(np.pad(rows, ((0, 0), (reach, reach))), 2 * reach + 1, axis=1)
-    columns = windows.transpose(1, 0, 2).reshape(rows.shape[1], -1)
-    gram = (columns.conj().T @ columns).astype(complex) + 1e-5 * np.eye(columns.shape[1])
-    cleaned = []
-    for own in range(len(rows)):
-        others = np.arange(len(gram)) // (2 * reach + 1) != own
-        weights = np.linalg.solve(
-            gram[others][:, others], gram[others, own * (2 * reach + 1) + reach]
-        )
-        cleaned.append(rows[own] - columns[:, others] @ weights.astype(np.complex64))
-    return [*rows, *cleaned]
+    reach, (inputs, count) = 4, rows.shape
+    padded, width = np.zeros((inputs, count + 2 * reach), np.complex64), 2 * reach + 1
+    centred = np.subtract(rows, rows.mean(axis=1, keepdims=True), padded[:, reach:-reach])
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30
+    shifted = sliding_window_view(padded, count, axis=1).reshape(inputs * width, count)
+    gram = (shifted.conj() @ shifted.T).astype(complex) + 1e-5 * np.eye(len(shifted))
+    weights = np.zeros((inputs, len(gram)), np.complex64)
+    for own in range(inputs):
+        others = np.arange(len(gram)) // width != own
+        wanted = gram[others, own * width + reach]
+        weights[own, others] = np.linalg.solve(gram[others][:, others], wanted)
+    return [*centred, *(centred - weights @ shifted)]
 
 
 class Detector:

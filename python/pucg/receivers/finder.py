@@ -58,8 +58,10 @@ class Finder:
         self._behind = look_back(layout, detector.paths) + 2 * self._spread
         # From a candidate to the last sample that its fit may read.
         self._ahead = (detector.length + self._witnesses + layout.delay) * layout.sps + self._spread
-        self.shortest_frame = detector.reach + detector.look_ahead
-        self._first_frame = 1 << (3 * self.shortest_frame // 2).bit_length()
+        overlap = detector.reach + detector.look_ahead
+        self._first_frame = 1 << (3 * overlap // (2 if layout.inputs == 1 else 1)).bit_length()
+        # What several inputs have in common is learned from the frame, so it must not vary.
+        self.shortest_frame = overlap if layout.inputs == 1 else self._first_frame
         self.reset()
 
     def reset(self) -> None:
@@ -89,8 +91,7 @@ class Finder:
     def _search(self) -> bool:
         """Scan one frame; return False if there are too few samples."""
         length = min(self._frame, self.tape.end - self.searched)
-        # What several inputs have in common is learned from the frame, so it must not vary.
-        if length < (self.shortest_frame if self._layout.inputs == 1 else self._frame):
+        if length < self.shortest_frame:
             return False
         frame = self.tape.view(self.searched, self.searched + length)
         found = self.detector.search(frame, self.searched)
