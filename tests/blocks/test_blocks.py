@@ -1,6 +1,7 @@
 """The blocks, in real flowgraphs."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -240,3 +241,20 @@ def test_burst_block_sends_every_burst():
     for metadata, symbols in found:
         assert metadata["frequency"] == pytest.approx(0.005, abs=1e-5) and metadata["evm"] < 0.01
         np.testing.assert_allclose(symbols, payload, atol=0.02)
+
+
+def test_a_block_keeps_one_thread_state_while_it_runs_and_then_frees_it():
+    local, seen = threading.local(), []
+
+    class Watched(pucg.adaptive_filter_ff):
+        def process(self, inputs, outputs):
+            seen.append(weakref.ref(vars(local).setdefault("mark", threading.Event())))
+            assert seen[0]() is local.mark
+            return super().process(inputs, outputs)
+
+    top, block = gr.top_block(), Watched(4)
+    source = blocks.vector_source_f(np.ones(200_000))
+    top.connect(source, block, blocks.null_sink(4))
+    top.connect(source, (block, 1))
+    top.run()
+    assert block.error is None and len(seen) > 2 and seen[0]() is None

@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import logging
 from collections.abc import Sequence
+from threading import get_ident
 from time import monotonic, sleep
 from typing import Any
 
@@ -25,6 +26,8 @@ GATHERING, GATHERED = 0.002, 2048
 _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_hold_thread_state = ctypes.PYFUNCTYPE(ctypes.c_int)(("PyGILState_Ensure", ctypes.pythonapi))
+_free_thread_state = ctypes.PYFUNCTYPE(None, ctypes.c_int)(("PyGILState_Release", ctypes.pythonapi))
 _memory_at: Any = (ctypes.c_char * (2**31 - 1)).from_address
 
 
@@ -60,6 +63,7 @@ class Block(gr.basic_block):
         super().__init__(name, list(inputs), signature)
         self.error: Exception | None = None
         self._called_at = self._pause = 0.0
+        self._thread_states: dict[int, int] = {}
         self._granule = max(1, round(1 / decimation))
         self._decimation, self._needed = decimation, [1] * len(inputs)
         self._input_types, self._output_types = (
@@ -91,6 +95,9 @@ class Block(gr.basic_block):
         self._set_multiple(self._granule)
 
     def start(self) -> bool:
+        # Otherwise Python makes and destroys one for each call from the scheduler's thread, at the
+        # cost of mapping memory and interrupting the other cores.
+        self._thread_states[get_ident()] = _hold_thread_state()
         self.set_relative_rate(1 / self._decimation)
         # The scheduler tells subscribers to exit before it calls stop(), so we hide them.
         for name, port in self._results.items():
@@ -100,6 +107,8 @@ class Block(gr.basic_block):
         return True
 
     def stop(self) -> bool:
+        if (state := self._thread_states.pop(get_ident(), None)) is not None:
+            _free_thread_state(state)
         ended = self.detail().done()
         if self.error is None:
             try:
