@@ -269,6 +269,9 @@ struct Block {
     View<Sample> targets, errors; // oldest first
     double weight = 1;            // below 1 if the block is in doubt
     bool steady = false;          // its errors say nothing about the memory
+    double negligible = NEGLIGIBLE_ERROR;
+
+    bool exact() const { return errors.energy(count) < negligible * targets.energy(count); }
 
     // For pull = Σ conj(u) e.
     Correlation<Sample> with_errors(View<Sample> pull) const {

@@ -418,6 +418,7 @@ private:
         if (!learning_ || !screen_.clean_since(now_.clock - block.count))
             return;
         block.steady = target == Target::modulus;
+        block.negligible = NEGLIGIBLE_SYMBOL_ERROR * slicer_.cell / slicer_.power;
         if (layout_.guard) {
             // An error far above the recent one is a disturbance, until it has lasted.
             const double error =

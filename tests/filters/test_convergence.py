@@ -5,6 +5,7 @@ import pytest
 
 import pucg
 from helpers import (
+    BACKENDS,
     COMPLEX_CHANNEL,
     METHODS,
     QAM16,
@@ -19,7 +20,15 @@ from helpers import (
     system,
 )
 from pucg.settings.constellations import nearest, power
-from pucg.signals import PAPER_CHANNEL, PULSE_HALF_LENGTH, decibels, fir, link_response, transmit
+from pucg.signals import (
+    PAPER_CHANNEL,
+    PULSE_HALF_LENGTH,
+    decibels,
+    fir,
+    link_response,
+    noise,
+    transmit,
+)
 from pucg.theory import mmse_equalizer, regressors
 
 LEAST_SQUARES_DB = {"modem_v32": -12.0, "modem_v34": -11.6, "pcie": -27.2, "satellite_bpsk": -17.6}
@@ -159,3 +168,26 @@ def test_complex_channels_hold_on_decisions(method, points, channel):
     eq = pucg.Equalizer(15, points, sent[:400], algorithm=method())
     assert ser(eq, eq.process(transmit(sent, channel, 30, rng)), sent, 400) == 0
     assert eq.locked
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("num_taps", [30, 128])
+def test_a_signal_with_no_noise_leaves_the_memory_long(backend, num_taps):
+    """Rounding must not shorten it: that is slow, and lets the first noise throw the taps."""
+    rng, count = np.random.default_rng(0), 100 * num_taps
+    x = noise(rng, count + 2 * num_taps)
+    d = fir(COMPLEX_CHANNEL, x) + np.append(np.zeros(count), noise(rng, 2 * num_taps, 1e-8))
+    f = pucg.AdaptiveFilter(num_taps, backend=backend)
+    f.process(x, d)
+    assert mse_db(fir(f.taps, x) - fir(COMPLEX_CHANNEL, x)) < -120
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_equalizer_takes_a_channel_with_no_noise_for_a_still_one(backend):
+    sent = pucg.random_symbols(QPSK, 8000)
+    x = fir([1, 0.5j], sent)
+    eq = pucg.Equalizer(30, QPSK, sent[:300], backend=backend)
+    eq.process(x[:-60])
+    before = eq.taps
+    eq.process(x[-60:] + noise(np.random.default_rng(0), 60, 1e-4))
+    assert np.linalg.norm(eq.taps - before) < 1e-3

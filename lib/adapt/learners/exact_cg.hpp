@@ -61,12 +61,17 @@ public:
             memory_.wary ? memory_.weigh(error, block.targets.energy(count), count) : block.weight);
         const View<Sample> pull = steps_.direction, g = steps_.residual;
 
-        if (memory_.wary && count >= GROUP)
+        const bool exact = block.exact();
+        if (exact)
+            evidence_ = 0;
+        else if (memory_.wary && count >= GROUP)
             test_trend(count, error);
         double lean = 0;
         if (memory_.tuned && !block.steady && mass_ > 0)
-            lean = cosine(motion_.inner(pull, size_), error,
-                          motion_.inner(pushed_, size_) * (memory_.wary ? power : count) / mass_);
+            lean = exact ? -1
+                         : cosine(motion_.inner(pull, size_), error,
+                                  motion_.inner(pushed_, size_) * (memory_.wary ? power : count) /
+                                      mass_);
         memory_.add_information(weight * power * anchor / count);
         const Real decay = Real(memory_.forget(count, weight * power, lean, lean));
         loudest_ = std::max(decay * loudest_, power / count);

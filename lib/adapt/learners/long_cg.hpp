@@ -91,7 +91,8 @@ public:
         scratch().forward(transform_);
         const double lag = memory_.wary ? whitened_lag(count) : 0;
         memory_.add_information(information * anchor / count);
-        fade(Real(memory_.forget(count, information, lean, lag)), first);
+        const bool exact = block.exact();
+        fade(Real(memory_.forget(count, information, exact ? -1 : lean, exact ? 0 : lag)), first);
         for (int input = 0; input < inputs_; ++input) {
             add_anchor(input, Real(energies[input] * anchor / count));
             now_.levels[input] += Real(energies[input] * (1 + anchor / count));

@@ -34,6 +34,10 @@ ANCHOR = 4
 FEWEST_TUNED_TAPS = 16
 # The memory changes by up to this many nepers in one filter length.
 TUNING_RATE = 0.6
+# An error below this share of the target's power is mostly rounding, which looks like lag but is no
+# reason for a short memory. An equalizer's loops add more, so there it is of the squared spacing.
+NEGLIGIBLE_ERROR = 1e-10
+NEGLIGIBLE_SYMBOL_ERROR = 5e-5
 # Blocks are this many to the data that a fit rests on, and may be fewer to a short memory. Waiting
 # for the end of one then adds under a tenth to the lag of the memory itself.
 BLOCKS_A_MEMORY = 16

@@ -325,6 +325,7 @@ class EqualizerLoop:
         if not self.learning or not self.screen.clean_since(self.count - block.count):
             return
         block.steady = self.target == Target.MODULUS
+        block.negligible = t.NEGLIGIBLE_SYMBOL_ERROR * self.geometry.cell / self.geometry.power
         # An error far above the recent one is a disturbance, until it has lasted.
         error, usual = energy(block.errors), (t.RISEN_ERROR * block.count + GROUP) * self.lock.noise
         if self.layout.guard and not error < usual and not self.leading:

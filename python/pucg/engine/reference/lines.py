@@ -87,6 +87,11 @@ class Block:
     errors: np.ndarray
     weight: float = 1.0  # below 1 if the block is in doubt
     steady: bool = False  # its errors say nothing about the memory
+    negligible: float = t.NEGLIGIBLE_ERROR
+
+    @property
+    def exact(self) -> bool:
+        return energy(self.errors) < self.negligible * energy(self.targets)
 
     @property
     def count(self) -> int:

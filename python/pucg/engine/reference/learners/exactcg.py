@@ -62,14 +62,20 @@ class ExactCGLearner(Learner):
         weight = memory.weigh(error, energy(block.targets), count) if memory.wary else block.weight
         pull, amount = self.pull(block), power if memory.wary else count
 
-        if memory.wary and count >= t.GROUP:
+        if block.exact:
+            self.evidence = 0.0
+        elif memory.wary and count >= t.GROUP:
             self._test_trend(U, heads, pull, error)
         lean = 0.0
         if memory.tuned and not block.steady and self.mass > 0:
-            lean = cosine(
-                inner(self.motion, pull),
-                error,
-                inner(self.motion, self.pushed) * amount / self.mass,
+            lean = (
+                -1.0
+                if block.exact
+                else cosine(
+                    inner(self.motion, pull),
+                    error,
+                    inner(self.motion, self.pushed) * amount / self.mass,
+                )
             )
         memory.information += weight * power * anchor
         decay = memory.forget(count, weight * power, lean, lean)

@@ -98,6 +98,8 @@ class LongCGLearner(Learner):
         energies = self._energies(x[:, first:], weights)
         lean = self._lean(errors, first, weights, error) if memory.tuned else 0.0
         lag = self._whitened_lag(spectrum, count) if memory.wary else 0.0
+        if block.exact:
+            lean, lag = -1.0, 0.0
         memory.information += energies.mean() * anchor
         self._fade(memory.forget(count, energies.mean(), lean, lag))
 
