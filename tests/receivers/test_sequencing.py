@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pucg
@@ -116,6 +116,7 @@ def follow(steps, make, feed):
 @pytest.mark.parametrize("backend", BACKENDS)
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(steps=STEPS, sps=st.sampled_from([1, 2, 2.5]), feedback_taps=st.sampled_from([0, 2]))
+@example(steps=[("process", [23]), ("taps", 0)], sps=1, feedback_taps=0)
 def test_any_sequence_on_an_equalizer(backend, steps, sps, feedback_taps):
     sent = frames(30, 800, 150, 0)
     x = rotated(transmit(sent, COMPLEX_CHANNEL, 25, np.random.default_rng(0), sps), 0.002 / sps)

@@ -47,6 +47,7 @@ class BeatWatch:
         self.beat: float | None = None
         # Larger constellations do not lock at a wrong rate.
         self._earliest, self._rest = 0 if len(geometry.points) <= 4 else NEVER, SHORTEST_REST
+        self._seen_at = 0
         self._begin(NEVER)
 
     def _begin(self, output: int) -> None:
@@ -66,11 +67,13 @@ class BeatWatch:
         calls = close_calls(np.concatenate(self._outputs), self._geometry)
         noisy = calls.mean() > FEWEST_CALLS
         if beat := beat_of(calls) if noisy else None:
-            self.beat, self._rest = beat, SHORTEST_REST
+            self.beat, self._rest, self._seen_at = beat, SHORTEST_REST, count
             return self._begin(count)
         if noisy and len(calls) < LONG_LOOK:
             self.due = self.begins + LONG_LOOK
             return
+        if noisy and self.beat and count < self._seen_at + 2 * LONG_LOOK:
+            return self._begin(count)  # a clock that tries to follow can smear the beat for a time
         self.beat = None if locked else self.beat
         self._earliest = count + SHORTEST_REST * bool(noisy and not self.beat)
         self._begin(count + self._rest if locked else NEVER)

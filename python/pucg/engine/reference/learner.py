@@ -97,7 +97,7 @@ class ConjugateSteps:
         ) * mask
         self.q = multiply(self.p)
         self.curvature = float(np.vdot(self.p, self.q).real)
-        alpha = part(ratio(np.vdot(self.p, self.residual), self.curvature)).item()
+        alpha = part(np.asarray(ratio(np.vdot(self.p, self.residual), self.curvature))).item()
         w += alpha * self.p
         self.residual = self.residual - alpha * self.q
         return abs(alpha) ** 2 * self.curvature
