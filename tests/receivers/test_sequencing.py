@@ -117,6 +117,13 @@ def follow(steps, make, feed):
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(steps=STEPS, sps=st.sampled_from([1, 2, 2.5]), feedback_taps=st.sampled_from([0, 2]))
 @example(steps=[("process", [23]), ("taps", 0)], sps=1, feedback_taps=0)
+@example(steps=[("process", [258, 400]), ("taps", 0)], sps=2, feedback_taps=2)
+@example(steps=[("process", [284]), ("retrain", 0), ("taps", 3)], sps=2, feedback_taps=0)
+@example(
+    steps=[("retrain", 92), ("process", [82, 400]), ("freeze", None), ("process", [3])],
+    sps=2.5,
+    feedback_taps=0,
+)
 def test_any_sequence_on_an_equalizer(backend, steps, sps, feedback_taps):
     sent = frames(30, 800, 150, 0)
     x = rotated(transmit(sent, COMPLEX_CHANNEL, 25, np.random.default_rng(0), sps), 0.002 / sps)

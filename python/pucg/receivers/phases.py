@@ -197,9 +197,7 @@ class Training(Phase):
         working = link.established and self.target == Target.KNOWN
         outputs = link.engine.read_outputs(min(CHECKED, self.length))
         error = power(outputs - link.training[: link.count - self.first][-len(outputs) :])
-        if working and error < (
-            geometry.power / 2 if status.moving else 2 * LOCK_ERROR * geometry.cell
-        ):
+        if working and error < 2 * LOCK_ERROR * geometry.cell:
             return True
         first = link.count - self.length
         known = link.training[first - self.first :][: self.length]
@@ -215,12 +213,10 @@ class Training(Phase):
         if not believed and (self.length >= FEWEST_JUDGED or (link.established and not working)):
             return False
         if link.established:
-            # In a moving channel the tracker does better than any fit, unless the carrier is wrong.
-            astray = (
-                not status.moving
-                or abs(fit.estimate.frequency - now.frequency) * self.length > 0.15
-            )
-            better = not working or (astray and 2 * fit.error * geometry.power < error)
+            # In a moving channel the tracker does better than a fit, unless it is far astray.
+            wrong_carrier = abs(fit.estimate.frequency - now.frequency) * self.length > 0.15
+            margin = 2 if wrong_carrier or not status.moving else 6
+            better = not working or margin * fit.error * geometry.power < error
         else:
             simple = link.layout.size == link.layout.forward_taps and stretch.damaged is None
             slow = link.takes_taps and error > 4 * fit.error * geometry.power + 1e-3

@@ -28,7 +28,8 @@ class Seeking(Phase):
         self.searched = max(start.output - layout.delay, link.count - looked_back(link))
         self.interval, self.history = 32, LONGEST_INTERVAL + 2 * self.lag + looked_back(link)
         self.due = max(link.count, self.searched + self.lag)
-        link.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
+        if link.may_learn:
+            link.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
 
     def notice(self, link: Link, flags: int) -> Phase:
         if flags & STIR:
