@@ -85,6 +85,7 @@ public:
         }
         restart(weight);
         fallback_.forget();
+        clock_.forget_place();
         now_.holding = false;
     }
 

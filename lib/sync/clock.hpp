@@ -68,6 +68,7 @@ public:
         if (now_.frames <= HOME_FRAMES)
             now_.home = now_.place;
     }
+    void forget_place() { now_.frames = 0, now_.place = now_.home = 0; }
     bool at_home() const { return now_.frames >= HOME_FRAMES; }
 
     // `lag` is how late the frame was sampled, in symbols, and `error` its error power as a share

@@ -124,6 +124,11 @@ def follow(steps, make, feed):
     sps=2.5,
     feedback_taps=0,
 )
+@example(
+    steps=[("process", [400]), ("taps", 3), ("process", [400, 112]), ("taps", 0)],
+    sps=2,
+    feedback_taps=2,
+)
 def test_any_sequence_on_an_equalizer(backend, steps, sps, feedback_taps):
     sent = frames(30, 800, 150, 0)
     x = rotated(transmit(sent, COMPLEX_CHANNEL, 25, np.random.default_rng(0), sps), 0.002 / sps)

@@ -174,7 +174,10 @@ class EqualizerEngine(Engine, Protocol):
         """The fields of an Estimate for the next output: as they are, or as last proved good."""
 
     def steer_carrier(self, phase: float, frequency: float) -> None:
-        """Turn the carrier on by `phase` cycles and set its frequency in cycles an output."""
+        """Turn the carrier on by `phase` cycles and set its frequency in cycles an output.
+
+        The kept state is forgotten.
+        """
 
     def lead_clock(self, step: float, catching_up: float, outputs: int) -> None:
         """Set the step. For about so many outputs the clock's own loop rests, and the step is

@@ -187,6 +187,8 @@ class Training(Phase):
                 return Seeking(link, self.start)
         elif self.fits:
             link.news.append("aligned")
+            if self.tried:  # what was kept may lie otherwise than the training, so it is dropped
+                link.engine.steer_carrier(0, status.frequency)
         link.established = True
         link.news.append("payload")
         return deciding(link, status.locked)

@@ -81,6 +81,9 @@ class Clock:
         )
         self.sample += whole
 
+    def forget_place(self) -> None:
+        self.frames, self.place, self.home = 0, 0.0, 0.0
+
     def locate(self, place: float) -> None:
         self.frames += 1
         self.place += (place - self.place) / min(self.frames, t.LAG_UPDATES)

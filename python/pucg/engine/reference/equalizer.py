@@ -151,6 +151,7 @@ class EqualizerLoop:
         self.adapter.taps[self.lines.shown] = taps / self._user_scales()[0, self.lines.shown]
         self._restart(weight)
         self.fallback, self.holding = Fallback(), False
+        self.clock.forget_place()
 
     @np.errstate(all="ignore")
     def equalize(
