@@ -97,11 +97,10 @@ public:
     }
     void coast() { set_step(now_.led_frames ? now_.catching_up : 0); }
     void lead(double step, double catching_up, int outputs) {
-        now_.stretch = step / (nominal_ * sps_) - 1;
         now_.catching_up = catching_up, now_.led_frames = outputs / FRAME + 1;
+        return_to(step);
         if (std::abs(now_.stretch) + std::abs(catching_up) > 1e-9)
             wake(0);
-        coast();
     }
     // Call once a frame. Says whether the loop is to rest.
     bool count_led_frame() { return now_.led_frames && now_.led_frames--; }

@@ -129,6 +129,11 @@ def follow(steps, make, feed):
     sps=2,
     feedback_taps=2,
 )
+@example(
+    steps=[("process", [93]), ("algorithm", "cg"), ("process", [91, 400]), ("taps", 0)],
+    sps=2,
+    feedback_taps=0,
+)
 def test_any_sequence_on_an_equalizer(backend, steps, sps, feedback_taps):
     sent = frames(30, 800, 150, 0)
     x = rotated(transmit(sent, COMPLEX_CHANNEL, 25, np.random.default_rng(0), sps), 0.002 / sps)

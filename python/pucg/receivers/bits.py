@@ -12,8 +12,6 @@ from pucg.settings.constellations import Geometry, as_points, is_psk
 
 # Symbols from which the noise is measured, and the rounds that it takes at an SER of 0.2.
 MEASURED, ROUNDS = 2048, 12
-# Larger symbols would overflow when squared, and are left out of that measure like NaN.
-LARGEST_SYMBOL = 1e15
 
 
 def _gray(levels: np.ndarray) -> np.ndarray:
@@ -50,7 +48,7 @@ class BitMapping:
     GNU Radio's modulator gives it, and any other array of points is numbered in its own order.
     """
 
-    def __init__(self, constellation: Any, *, backend: str = "auto") -> None:
+    def __init__(self, constellation: Any) -> None:
         points = as_points(constellation)
         self.bits_per_symbol = len(points).bit_length() - 1
         if len(points) != 2**self.bits_per_symbol:
@@ -58,7 +56,7 @@ class BitMapping:
         self.points = points[np.argsort(_labels(constellation, points))].astype(np.complex64)
         self._geometry = Geometry(self.points)
         self._weights = 1 << np.arange(self.bits_per_symbol)[::-1]
-        self._demapper = make_demapper(_parts(self.points), backend)
+        self._demapper = make_demapper(_parts(self.points), "auto")
 
     def symbols(self, bits: ArrayLike) -> np.ndarray:
         """Zeros fill up the last symbol."""
@@ -96,7 +94,7 @@ class BitMapping:
         """The most likely one, in both directions together. Decisions alone would understate it."""
         some = checks.signal("symbols", symbols, np.complex64)
         some = some[:: len(some) // MEASURED + 1]
-        some = some[np.abs(some) < LARGEST_SYMBOL]
+        some = some[np.abs(some) < checks.LARGEST_SAMPLE]
         found = self.error_power(some) + 1e-6 * self._geometry.power
         for _ in range(ROUNDS if len(some) and found > 0.03 * self._geometry.cell else 0):
             found = self._demapper.soft(some.view(np.float32), found, None) / len(some)

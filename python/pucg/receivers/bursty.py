@@ -16,16 +16,14 @@ from pucg.settings import checks
 Result = TypeVar("Result")
 # Larger pieces would leave the cache, and their arrays would come fresh from the system each time.
 PIECE = 15000
-# Larger samples would overflow when squared, and count as zero like NaN.
-LARGEST_SAMPLE = 1e15
 
 
 def _finite(x: np.ndarray) -> np.ndarray:
     parts = x.view(np.float32)
-    if np.vdot(parts, parts) < LARGEST_SAMPLE**2:
+    if np.vdot(parts, parts) < checks.LARGEST_SAMPLE**2:
         return x
     with np.errstate(all="ignore"):
-        return np.where(np.abs(x) < LARGEST_SAMPLE, x, 0)
+        return np.where(np.abs(x) < checks.LARGEST_SAMPLE, x, 0)
 
 
 class BurstyReceiver(Lockable, Generic[Result]):

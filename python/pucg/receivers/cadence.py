@@ -46,7 +46,9 @@ class Cadence:
         nominal = self.gap / self._sps
         reach = LARGEST_CLOCK_ERROR / 2 * nominal
         lengths = range(ceil(nominal - reach), floor(nominal + reach) + 1)
-        if self.proved in lengths or not lengths:
-            return self.proved if lengths else None
+        if not lengths:
+            return None
+        if self.proved in lengths:
+            return self.proved
         self._failures, self._guesses = 0.0, self._guesses + 1
         return sorted(lengths, key=lambda n: abs(n - nominal))[(self._guesses - 1) % len(lengths)]

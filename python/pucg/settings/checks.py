@@ -11,6 +11,8 @@ MAX_LONG_TAPS = 65536
 MAX_SPS = 64
 MAX_INPUTS = 8
 DTYPES = ("float32", "float64", "complex64", "complex128")
+# Larger samples would overflow when squared in single precision, and are treated like NaN.
+LARGEST_SAMPLE = 1e15
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:

@@ -127,11 +127,10 @@ class Clock:
         self.coast()
 
     def lead(self, step: float, catching_up: float, outputs: int) -> None:
-        self.stretch = step / (self.nominal * self.sps) - 1
         self.catching_up, self.led_frames = catching_up, outputs // FRAME + 1
+        self.return_to(step)
         if abs(self.stretch) + abs(catching_up) > 1e-9:
             self._wake(0)
-        self.coast()
 
     def count_led_frame(self) -> bool:
         """Call once a frame. Says whether the loop is to rest."""

@@ -89,7 +89,7 @@ class Block:
     steady: bool = False  # its errors say nothing about the memory
     negligible: float = t.NEGLIGIBLE_ERROR
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         return energy(self.errors) < self.negligible * energy(self.targets)
 
