@@ -1,5 +1,6 @@
 // pucg._native: the engine for Python. pucg.engine.interface describes it.
 #include "binding/arrays.hpp"
+#include "binding/models.hpp"
 #include "binding/tools.hpp"
 
 namespace {
@@ -163,6 +164,7 @@ PYBIND11_MODULE(_native, module) {
     bind_engine<std::complex<float>>(module, "complex64");
     bind_engine<std::complex<double>>(module, "complex128");
     bind_tools(module);
+    bind_models(module);
     module.def("instruction_sets", &pucg::instruction_sets);
     module.def("instruction_set", &pucg::instruction_set);
 }

@@ -1,4 +1,6 @@
 // Checks settings and picks the kernel for this processor.
+#include "dispatch.hpp"
+
 #include "kernel.hpp"
 #include "tuning.hpp"
 
@@ -9,11 +11,6 @@
 namespace pucg {
 namespace {
 
-void require(bool condition, const char* message) {
-    if (!condition)
-        throw std::invalid_argument(message);
-}
-
 int taps_of(const Layout& layout) {
     return layout.forward_taps * layout.inputs + layout.feedback_taps;
 }
@@ -22,19 +19,6 @@ void check_pulse(const Pulse& pulse) {
     const std::size_t width = pulse.width, size = pulse.rows.size();
     require(pulse.width > 0 && width % 16 == 0 && size % width == 0 && size >= 2 * width,
             "a pulse needs two rows or more, of a multiple of 16 values");
-}
-
-// Calls make(bytes) with the vector length of the chosen instruction set, as a constant.
-template <class Make>
-auto on_chosen_kernel(Make make) {
-    [[maybe_unused]] const std::string name = instruction_set();
-#ifdef PUCG_X86
-    if (name == "avx512")
-        return make(std::integral_constant<int, 64>{});
-    if (name == "avx2")
-        return make(std::integral_constant<int, 32>{});
-#endif
-    return make(std::integral_constant<int, 16>{});
 }
 
 } // namespace

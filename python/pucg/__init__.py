@@ -7,12 +7,12 @@ from pucg import signals, theory
 from pucg.engine.backend import instruction_sets, kernel
 from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.fit import FilterFit, fit_filter
+from pucg.frontend.front_end import FrontEnd
 from pucg.measure.ser import SerMeter
+from pucg.packets.receiver import Packet, PacketReceiver, PacketTransmitter
 from pucg.receivers.bits import BitMapping
 from pucg.receivers.burst import Burst, BurstReceiver
 from pucg.receivers.equalizer import Equalizer
-from pucg.receivers.front_end import FrontEnd
-from pucg.receivers.packets import Packet, PacketReceiver, PacketTransmitter
 from pucg.receivers.phases import State
 from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
 from pucg.settings.constellations import psk, qam, random_symbols

@@ -16,7 +16,8 @@ PACKAGE = ROOT / "python" / "pucg"
 # Each may import only from itself and those before it.
 LAYERS = [
     *("version", "resources", "recording", "settings", "signals", "theory", "engine", "filters"),
-    *("receivers", "measure", "files", "blocks", "experiments", "cli"),
+    *("frontend", "acquisition", "tracking", "receivers", "packets"),
+    *("measure", "files", "blocks", "experiments", "cli"),
 ]
 RELEASE = "b4b5b29"
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from pucg.blocks.base import Block, pdu
 from pucg.blocks.radio_tags import RadioTags
+from pucg.frontend.front_end import FrontEnd
 from pucg.receivers.bursty import BurstyReceiver
-from pucg.receivers.front_end import FrontEnd
 
 
 class BurstyBlock(Block):

@@ -8,9 +8,9 @@ import pmt
 
 from pucg.blocks.base import Block, log
 from pucg.blocks.bursty import BurstyBlock
-from pucg.receivers.front_end import SPS, FrontEnd
-from pucg.receivers.packet_format import MAX_BYTES
-from pucg.receivers.packets import Packet, PacketReceiver, PacketTransmitter
+from pucg.frontend.front_end import SPS, FrontEnd
+from pucg.packets.format import MAX_BYTES
+from pucg.packets.receiver import Packet, PacketReceiver, PacketTransmitter
 from pucg.settings.checks import whole_number
 
 # Bytes that may wait to be sent, with this much counted for each packet's upkeep.

@@ -5,8 +5,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pucg.blocks.burst_receiver import BurstBlock
+from pucg.frontend.front_end import SPS, FrontEnd
 from pucg.receivers.burst import BurstReceiver
-from pucg.receivers.front_end import SPS, FrontEnd
 from pucg.settings.algorithms import Algorithm
 
 # Cycles a symbol. Further off, the matched filter would cut too much of the signal.

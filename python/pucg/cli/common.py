@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from pucg.files.outputs import Outputs
 from pucg.files.sources import FORMATS, open_source
+from pucg.frontend.front_end import MOST_SPS
 from pucg.measure.plots import PICTURE_SUFFIXES
 from pucg.receivers.capture import Capture
-from pucg.receivers.front_end import MOST_SPS
 from pucg.settings import checks
 
 ALGORITHM_HELP = "such as exactcg, rls, cg:mmax=15 or cg:sequential=8:forgetting=0.99"

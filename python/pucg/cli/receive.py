@@ -17,9 +17,9 @@ from pucg.cli.common import (
 )
 from pucg.files.outputs import Outputs
 from pucg.files.transfer import Assembler
+from pucg.packets.receiver import FEWEST_SPS, Packet, PacketReceiver
+from pucg.packets.search import PacketScout
 from pucg.receivers.capture import Capture
-from pucg.receivers.packets import FEWEST_SPS, Packet, PacketReceiver
-from pucg.receivers.scouts import PacketScout
 
 NAMED_RUNS = 20
 

@@ -15,8 +15,8 @@ from pucg.cli.common import (
 )
 from pucg.files.outputs import Facts, Outputs, signal_writer
 from pucg.files.transfer import LARGEST_PART, split
-from pucg.receivers.packet_format import CONSTELLATIONS
-from pucg.receivers.packets import PacketTransmitter
+from pucg.packets.format import CONSTELLATIONS
+from pucg.packets.receiver import PacketTransmitter
 from pucg.settings.checks import whole_number
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pucg.experiments import peers
-from pucg.receivers.packets import PacketReceiver, PacketTransmitter
+from pucg.packets.receiver import PacketReceiver, PacketTransmitter
 from pucg.settings.constellations import power
 from pucg.signals import PAPER_CHANNEL, fir, noise, upsample
 

@@ -17,8 +17,8 @@ from pucg.experiments.delivery import stream_of
 from pucg.experiments.radio import FRAME, RAYLEIGH_PATHS
 from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.fit import fit_filter
-from pucg.receivers.front_end import FrontEnd
-from pucg.receivers.packets import PacketReceiver, PacketTransmitter
+from pucg.frontend.front_end import FrontEnd
+from pucg.packets.receiver import PacketReceiver, PacketTransmitter
 from pucg.settings.constellations import Geometry, power, qam, random_symbols
 from pucg.signals import PAPER_CHANNEL, decibels, link_response, noise, upsample
 from pucg.theory import regressors

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pucg.receivers.packet_format import MAX_BYTES
+from pucg.packets.format import MAX_BYTES
 from pucg.signals import spans_of
 
 # The mark, the version, the packet's number; then the bytes a packet, the file's size and its CRC.

@@ -1,6 +1,6 @@
 """From unknown symbols to an Estimate: clock, then taps, then carrier, then decisions.
 
-Once there are decisions they stand in for a training, so the rest is pucg.receivers.acquisition.
+Once there are decisions they stand in for a training, so the rest is pucg.acquisition.fit.
 """
 
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from pucg.acquisition.fit import Fit, central_taps, fit_known, whiten
+from pucg.acquisition.spectral_lines import CLEAR_LINE, carrier_line, harmonic_of, symbol_rate_error
+from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
 from pucg.engine.reference.lock import is_varied, miss_of
-from pucg.receivers.acquisition import Fit, central_taps, fit_known, whiten
 from pucg.receivers.landmark import find_symbols, linear_taps
-from pucg.receivers.lines import CLEAR_LINE, carrier_line, harmonic_of, symbol_rate_error
-from pucg.receivers.stretch import Stretch
 from pucg.settings.constellations import power
 from pucg.settings.tuning import LOCK_ERROR
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.engine.backend import make_engine
 from pucg.engine.pulses import low_pass
-from pucg.receivers.acquisition import USUAL_OFFSET
+from pucg.frontend.resampler import Resampler
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.receivers.equalizer import equalizer_layout
 from pucg.receivers.finder import Sighting
 from pucg.receivers.reception import Reception
-from pucg.receivers.resampler import Resampler
 from pucg.settings import checks
 from pucg.settings.algorithms import Algorithm, ExactCG, as_algorithm
 from pucg.settings.constellations import as_training

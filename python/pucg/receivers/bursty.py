@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from pucg.engine.interface import Layout
 from pucg.filters.adaptive import Lockable
+from pucg.frontend.resampler import Resampler
 from pucg.receivers.finder import Finder, Sighting
 from pucg.receivers.reception import Reception
-from pucg.receivers.resampler import Resampler
 from pucg.settings import checks
 
 Result = TypeVar("Result")

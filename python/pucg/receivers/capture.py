@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pucg.receivers.front_end import SPS, FrontEnd
-from pucg.receivers.survey import Spectrum, likely_centres, spectrum_of
+from pucg.frontend.front_end import SPS, FrontEnd
+from pucg.frontend.spectrum import Spectrum, likely_centres, spectrum_of
 from pucg.recording import PIECE, Recording
 from pucg.settings.checks import MAX_SPS
 from pucg.signals import wrapped

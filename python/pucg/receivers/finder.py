@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pucg.acquisition.detector import Candidate, Detector
+from pucg.acquisition.fit import Fit, fit_known, fit_length
+from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
-from pucg.receivers.acquisition import Fit, fit_known, fit_length
-from pucg.receivers.detector import Candidate, Detector
+from pucg.frontend.history import History
 from pucg.receivers.link import look_back
-from pucg.receivers.stretch import Stretch
-from pucg.receivers.tape import Tape
 
 # Noise fits the training as well as a burst must once in 1e9 candidates.
 LOG_CHANCE = log(1e-9)
@@ -65,7 +65,7 @@ class Finder:
         self.reset()
 
     def reset(self) -> None:
-        self.tape = Tape(self._layout.inputs, self._layout.dtype, self._behind)
+        self.tape = History(self._layout.inputs, self._layout.dtype, self._behind)
         self.go_on_from(-self.detector.paths * self._layout.sps)
 
     def go_on_from(self, position: int) -> None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
-from pucg.receivers.stretch import Stretch
 
 # A correlation's power over its noise's that chance reaches once in 1e4 searches.
 CLEAR_MATCH = 13

@@ -4,9 +4,9 @@ from math import ceil, floor
 
 import numpy as np
 
+from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import EqualizerEngine, Estimate, Layout, Status
-from pucg.receivers.stretch import Stretch
-from pucg.receivers.tape import Tape
+from pucg.frontend.history import History
 from pucg.settings.tuning import CHANNEL_SPAN, LARGEST_CLOCK_ERROR
 
 
@@ -35,7 +35,7 @@ class Link:
     ) -> None:
         self.layout, self.engine, self.training = layout, engine, training
         self.max_offset, self.carrier = max_offset, carrier
-        self.tape = Tape(layout.inputs, layout.dtype, look_back(layout, 0))
+        self.tape = History(layout.inputs, layout.dtype, look_back(layout, 0))
         self.position, self.step = 0.0, float(layout.input_sps)
         self.count = 0  # the engine's next output
         self.delivered = 0  # outputs that the user has; an engine that is behind is catching up

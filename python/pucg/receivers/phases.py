@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pucg.acquisition.fit import USUAL_OFFSET, WIDEST_OFFSET, Fit, fit_known, fit_length
+from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import LOCK, NEVER, STIR, UNLOCK, Estimate, Target
-from pucg.receivers.acquisition import USUAL_OFFSET, WIDEST_OFFSET, Fit, fit_known, fit_length
 from pucg.receivers.link import Link, lead_in
 from pucg.receivers.schedule import Schedule
-from pucg.receivers.stretch import Stretch
 from pucg.settings.constellations import power
 from pucg.settings.tuning import ANCHOR, FRAME, LOCK_ERROR
 
@@ -67,7 +67,7 @@ class Waiting(Phase):
             self.due, self.history = self.schedule.due, self.WINDOW
 
     def review(self, link: Link) -> Phase:
-        from pucg.receivers.lines import symbol_rate_error
+        from pucg.acquisition.spectral_lines import symbol_rate_error
 
         now, samples = link.estimate()._replace(taps=None, weight=0), self.WINDOW * link.layout.sps
         if link.may_learn and self.schedule.worth_trying(link):

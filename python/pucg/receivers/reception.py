@@ -5,9 +5,9 @@ from math import floor
 import numpy as np
 
 from pucg.engine.interface import NEVER, EqualizerEngine, Layout, Status, Target
+from pucg.frontend.history import History
 from pucg.receivers.finder import Sighting
 from pucg.receivers.link import lead_in
-from pucg.receivers.tape import Tape
 
 
 class Reception:
@@ -47,7 +47,7 @@ class Reception:
             room = np.empty(max(count, len(self._outputs)), self._outputs.dtype)
             self._outputs = np.concatenate([self._outputs, room])
 
-    def advance(self, tape: Tape) -> bool:
+    def advance(self, tape: History) -> bool:
         """Go as far as the tape allows, and say whether that is the goal."""
         fitted, known = self.sighting.fitted, len(self._known)
         while (at := self.made) < self.goal:

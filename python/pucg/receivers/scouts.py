@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pucg.receivers.capture import REACH, Finding
+from pucg.receivers.capture import Finding
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
 from pucg.receivers.finder import Finder
-from pucg.receivers.packets import PacketReceiver
 from pucg.recording import finite
 from pucg.settings.constellations import power
 from pucg.theory import regressors
@@ -63,23 +62,6 @@ class BlindScout:
 
     def finish(self) -> None:
         pass
-
-
-class PacketScout:
-    def __init__(self, sps: int, backend: str) -> None:
-        self._receiver = PacketReceiver(sps, max_offset=REACH, backend=backend)
-        self.finding: Finding | None = None
-        self.sure = False
-
-    def take(self, samples: np.ndarray) -> None:
-        self._note(self._receiver.process(samples))
-
-    def finish(self) -> None:
-        self._note(self._receiver.flush())
-
-    def _note(self, packets: list) -> None:
-        if packets:
-            self.finding, self.sure = Finding(0, packets[0].frequency, 0.0), True
 
 
 def best_delay(

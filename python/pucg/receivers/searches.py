@@ -4,9 +4,9 @@ from math import ceil
 
 import numpy as np
 
+from pucg.acquisition.detector import Detector
+from pucg.acquisition.fit import USUAL_OFFSET, fit_length
 from pucg.engine.interface import STIR, Target
-from pucg.receivers.acquisition import USUAL_OFFSET, fit_length
-from pucg.receivers.detector import Detector
 from pucg.receivers.link import Link
 from pucg.receivers.phases import Phase, Start, State, Training, looked_back
 

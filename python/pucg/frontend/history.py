@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 
-class Tape:
+class History:
     """Column k of `samples` is the stream's sample `first + k`. It starts with `lead` zeros."""
 
     def __init__(self, inputs: int, dtype: np.dtype, lead: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pucg.engine.interface import ONE_SAMPLE
 from pucg.engine.tools import make_interpolator
-from pucg.receivers.tape import Tape
+from pucg.frontend.history import History
 
 
 class Resampler:
@@ -20,7 +20,7 @@ class Resampler:
         self.reset()
 
     def reset(self) -> None:
-        self._tape, self.count = Tape(self._inputs, np.dtype(np.complex64), self._half), 0
+        self._tape, self.count = History(self._inputs, np.dtype(np.complex64), self._half), 0
 
     def take(self, rows: Sequence[np.ndarray]) -> None:
         self._tape.append(rows, self._needed_from())

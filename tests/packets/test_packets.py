@@ -11,7 +11,7 @@ import pytest
 
 import pucg
 from helpers import BACKENDS, rotated
-from pucg.receivers import packet_format
+from pucg.packets import format as packet_format
 from pucg.signals import PAPER_CHANNEL, fading, noise
 from radios import through_the_air
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.engine.backend import make_engine
 from pucg.engine.interface import ONE_SAMPLE, EqualizerEngine, Layout
 from pucg.engine.pulses import PULSE_SYMBOLS, root_raised_cosine
 from pucg.engine.tools import make_interpolator
-from pucg.receivers import packet_format as form
-from pucg.receivers.acquisition import USUAL_OFFSET
+from pucg.frontend.resampler import Resampler
+from pucg.packets import format as form
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.receivers.equalizer import equalizer_layout
 from pucg.receivers.finder import Sighting
 from pucg.receivers.reception import Reception
-from pucg.receivers.resampler import Resampler
 from pucg.settings import checks
 from pucg.settings.algorithms import ExactCG
 

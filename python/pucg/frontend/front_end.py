@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pucg.engine.pulses import channel_filter, decimator, root_raised_cosine
 from pucg.engine.tools import make_mixer
 from pucg.filters.adaptive import Lockable
-from pucg.receivers.resampler import Resampler
+from pucg.frontend.resampler import Resampler
 from pucg.settings import checks
 
 SPS = 2

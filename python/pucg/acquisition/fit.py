@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
-from pucg.receivers.stretch import Stretch
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 
 MOST_FIT_TAPS = 128

@@ -1,0 +1,10 @@
+// The kernels of nonlinear models, for Python.
+#pragma once
+
+#include "binding/arrays.hpp"
+
+namespace {
+
+void bind_models(py::module_&) {}
+
+} // namespace

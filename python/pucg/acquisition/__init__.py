@@ -1,0 +1,1 @@
+"""Taking up a signal: detection of known symbols, the least-squares fit and the blind start."""

@@ -1,0 +1,1 @@
+"""Mixing, resampling, and the search of a spectrum."""

@@ -1,0 +1,1 @@
+"""Bytes over a link: the format, the transmitter and the receiver."""

@@ -1,0 +1,1 @@
+"""Following a signal: the tracker, its reference of known symbols, and frame synchronization."""
