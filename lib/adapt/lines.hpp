@@ -270,6 +270,7 @@ struct Block {
     double weight = 1;            // below 1 if the block is in doubt
     bool steady = false;          // its errors say nothing about the memory
     double negligible = NEGLIGIBLE_ERROR;
+    double least_memory = 0; // outputs: a floor for a self-tuned memory, which may pass its limit
 
     bool exact() const { return errors.energy(count) < negligible * targets.energy(count); }
 

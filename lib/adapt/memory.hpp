@@ -50,7 +50,7 @@ public:
 
     // What is left of the past after a block that brings this much weighted energy to each tap.
     // `lean` and `lag` are cosines that are positive if the taps are behind the system.
-    double forget(int count, double information, double lean, double lag) {
+    double forget(int count, double information, double lean, double lag, double least = 0) {
         const double rate = information / count;
         double pace = 1;
         if (wary && now_.information > 0)
@@ -62,6 +62,7 @@ public:
             now_.length = std::clamp(now_.length * std::exp(-change), SHORTEST_MEMORY * unit_,
                                      double(LONGEST_MEMORY * unit_));
         }
+        now_.length = std::max(now_.length, least);
         double decay = std::exp(count * (tuned ? -pace / now_.length : log_forgetting_));
         now_.age += count;
         if (!wary || rate == 0)

@@ -73,7 +73,8 @@ public:
                                   motion_.inner(pushed_, size_) * (memory_.wary ? power : count) /
                                       mass_);
         memory_.add_information(weight * power * anchor / count);
-        const Real decay = Real(memory_.forget(count, weight * power, lean, lean));
+        const Real decay =
+            Real(memory_.forget(count, weight * power, lean, lean, block.least_memory));
         loudest_ = std::max(decay * loudest_, power / count);
         mass_ = decay * mass_ + weight * (memory_.wary ? power : count) * (1 + anchor / count);
         covariance_.add(block, decay, weight, r_);

@@ -88,6 +88,7 @@ class Block:
     weight: float = 1.0  # below 1 if the block is in doubt
     steady: bool = False  # its errors say nothing about the memory
     negligible: float = t.NEGLIGIBLE_ERROR
+    least_memory: float = 0.0  # outputs: a floor for a self-tuned memory, which may pass its limit
 
     @cached_property
     def exact(self) -> bool:

@@ -67,7 +67,9 @@ class Memory:
             self.reference = min(self.reference or self.error, self.error)
         return min(sqrt(self.reference / self.error), t.HEAVIEST_WEIGHT)
 
-    def forget(self, count: int, information: float, lean: float, lag: float) -> float:
+    def forget(
+        self, count: int, information: float, lean: float, lag: float, least: float = 0.0
+    ) -> float:
         """What is left of the past after a block that brings this much energy to each tap.
 
         `lean` and `lag` are cosines that are positive if the taps are behind the system.
@@ -85,6 +87,7 @@ class Memory:
             self.tuned_length = min(
                 max(length, t.SHORTEST_MEMORY * self.unit), t.LONGEST_MEMORY * self.unit
             )
+        self.tuned_length = max(self.tuned_length, least)
         decay = exp(count * (-pace / self.tuned_length if self.tuned else log(self.forgetting)))
         self.age += count
         if not self.wary or rate == 0:

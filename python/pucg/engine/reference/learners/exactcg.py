@@ -78,7 +78,7 @@ class ExactCGLearner(Learner):
                 )
             )
         memory.information += weight * power * anchor
-        decay = memory.forget(count, weight * power, lean, lean)
+        decay = memory.forget(count, weight * power, lean, lean, block.least_memory)
         self.loudest = max(decay * self.loudest, power / count)
         self.mass = decay * self.mass + weight * amount * (1 + anchor)
         self.R = decay * self.R + weight * (U.conj().T @ U)
