@@ -12,6 +12,7 @@ import numpy as np
 import pmt
 
 from gnuradio import gr
+from pucg.blocks.radio_tags import RadioTags
 
 log = logging.getLogger("pucg")
 
@@ -22,6 +23,7 @@ LAST_WORD = 0.02
 # Waking a Python block costs more than its work, so small packets gather: for so many seconds at
 # most, or until there are about so many items.
 GATHERING, GATHERED = 0.002, 2048
+LONG_LIMIT = 2 ** (8 * ctypes.sizeof(ctypes.c_long) - 1)
 
 _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -62,6 +64,7 @@ class Block(gr.basic_block):
         signature = gr.gateway.py_io_signature(required_outputs, len(outputs), outputs)
         super().__init__(name, list(inputs), signature)
         self.error: Exception | None = None
+        self.radio, self._read = RadioTags(), 0
         self._called_at = self._pause = 0.0
         self._thread_states: dict[int, int] = {}
         self._granule = max(1, round(1 / decimation))
@@ -99,6 +102,7 @@ class Block(gr.basic_block):
         # cost of mapping memory and interrupting the other cores.
         self._thread_states[get_ident()] = _hold_thread_state()
         self.set_relative_rate(1 / self._decimation)
+        self.renumber(self._read)
         # The scheduler tells subscribers to exit before it calls stop(), so we hide them.
         for name, port in self._results.items():
             found = self.message_subscribers(port)
@@ -109,7 +113,7 @@ class Block(gr.basic_block):
     def stop(self) -> bool:
         if (state := self._thread_states.pop(get_ident(), None)) is not None:
             _free_thread_state(state)
-        ended = self.detail().done()
+        ended, self._read = self.detail().done(), self.nitems_read(0) if self._needed else 0
         if self.error is None:
             try:
                 self.finish(ended)
@@ -171,6 +175,10 @@ class Block(gr.basic_block):
         """Return how many items were taken from each input, and how many were made."""
         raise NotImplementedError
 
+    def renumber(self, read: int) -> None:
+        """Called at each start, when items are numbered from 0 again after so many were read."""
+        self.radio.renumber(read)
+
     def finish(self, ended: bool) -> None:
         """Called when the flowgraph stops: because the stream has `ended`, or on request."""
 
@@ -193,10 +201,17 @@ class Block(gr.basic_block):
         log.error("%s stopped the flowgraph: %s: %s", self.name(), type(error).__name__, error)
 
 
+def from_int(value: int) -> Any:
+    """A PMT integer is a C long, which has 32 bits on Windows and on 32-bit systems."""
+    if -LONG_LIMIT <= value < LONG_LIMIT:
+        return pmt.from_long(value)
+    return pmt.from_uint64(value) if value > 0 else pmt.from_double(value)
+
+
 def pdu(metadata: dict[str, Any], data: np.ndarray | bytes) -> Any:
     fields = pmt.make_dict()
     for key, value in metadata.items():
-        make = {float: pmt.from_double, int: pmt.from_long, str: pmt.intern}.get(type(value))
+        make = {float: pmt.from_double, int: from_int, str: pmt.intern}.get(type(value))
         if not isinstance(value, pmt.pmt_base):
             value = (make or pmt.to_pmt)(value)
         fields = pmt.dict_add(fields, pmt.intern(key), value)

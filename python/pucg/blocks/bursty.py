@@ -24,7 +24,7 @@ class BurstyBlock(Block):
     ) -> None:
         super().__init__(name, [np.complex64] * core.inputs, results=[port])
         self.core, self._port, self._sps, self._front_end = core, port, sps, front_end
-        self._radio = RadioTags(samp_rate)
+        self.radio = RadioTags(samp_rate)
         self._count, self._last = 0, None
         self._first: int | None = None  # the stream's number for the receiver's sample 0
 
@@ -34,12 +34,21 @@ class BurstyBlock(Block):
     def last(self) -> Any:
         return self._last
 
+    def lost(self) -> int:
+        """Samples that the radio has dropped, if it sends `rx_time` tags."""
+        return self.radio.lost
+
+    def renumber(self, read: int) -> None:
+        super().renumber(read)
+        if self._first is not None:
+            self._first -= read
+
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
         count = len(inputs[0])
         if self._first is None:
             self._first = self.nitems_read(0)
         if tags := self.get_tags_in_window(0, 0, count):
-            self._radio.note(tags)
+            self.radio.note(tags)
         rows = [self._front_end.process(inputs[0])] if self._front_end else inputs
         self._send(self.core.run(rows))
         return count, 0
@@ -63,5 +72,5 @@ class BurstyBlock(Block):
             metadata, data = self.contents(result, sample)
             self._count, self._last = self._count + 1, result
             self.publish(
-                self._port, pdu(metadata | self._radio.metadata(sample, self._sps, mixed), data)
+                self._port, pdu(metadata | self.radio.metadata(sample, self._sps, mixed), data)
             )

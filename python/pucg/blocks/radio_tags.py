@@ -22,20 +22,46 @@ def _later(time: Any, seconds: float) -> Any:
     return pmt.make_tuple(pmt.from_uint64(whole), pmt.from_double(fraction))
 
 
+def _seconds_between(first: Any, second: Any) -> float:
+    """The whole seconds go first: since 1970, a double cannot tell one sample from the next."""
+    (a, b), (c, d) = pmt.to_python(first), pmt.to_python(second)
+    return (c - a) + (d - b)
+
+
 class RadioTags:
     """`rate` is the sample rate to assume until a tag gives one."""
 
     def __init__(self, rate: float | None = None) -> None:
         self._rate = rate
+        self.lost = 0  # samples that the radio has dropped, by its own clock
         self._seen: dict[str, deque[tuple[int, Any]]] = {key: deque(maxlen=KEPT) for key in KEYS}
 
     def note(self, tags: Iterable[Any]) -> None:
         for tag in tags:
             key = str(tag.key)
             if key == TIME and _is_time(tag.value):
+                self.lost += max(0, self.late(tag))
                 self._seen[key].append((tag.offset, tag.value))
             elif key in (RATE, FREQUENCY) and (pmt.is_real(tag.value) or pmt.is_integer(tag.value)):
                 self._seen[key].append((tag.offset, pmt.to_double(tag.value)))
+
+    def late(self, tag: Any) -> int:
+        """By how many samples an `rx_time` tag is later than the one before it foretold.
+
+        It is 0 for other tags, and where the time or the rate was unknown.
+        """
+        if str(tag.key) != TIME or not _is_time(tag.value):
+            return 0
+        at, time = self._latest(TIME, tag.offset - 1)
+        _, rate = self._latest(RATE, tag.offset - 1, self._rate)
+        if time is None or not rate or at >= tag.offset:
+            return 0
+        return round(_seconds_between(time, tag.value) * rate) - (tag.offset - at)
+
+    def renumber(self, read: int) -> None:
+        """The flowgraph starts again: the sample after so many is now number 0."""
+        for key, seen in self._seen.items():
+            self._seen[key] = deque(((at - read, value) for at, value in seen), KEPT)
 
     def _latest(self, key: str, sample: int, default: Any = None) -> tuple[int, Any]:
         seen = self._seen[key]
@@ -58,7 +84,8 @@ class RadioTags:
         (_, frequency), found = self._latest(FREQUENCY, sample), {}
         if rate:
             found[RATE] = rate / sps
-        if rate and time is not None:
+        # Nobody knows how long a flowgraph stood still.
+        if rate and time is not None and not at < 0 <= sample:
             found[TIME] = _later(time, (sample - at) / rate)
         if frequency is not None:
             found[FREQUENCY] = frequency + mixed
