@@ -1,8 +1,8 @@
 """A signal that can be read anywhere and more than once, without all being in memory."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +12,27 @@ PIECE = 2**18
 
 @dataclass(frozen=True)
 class Recording:
+    """Of a pipe it is one stretch: see `stretches` and `onwards`."""
+
     count: int
     samples: Callable[[int, int], np.ndarray]  # a new array, for a start and a count inside it
     rate: float | None = None  # Hz
     frequency: float | None = None  # Hz, to which the radio was tuned
     time: datetime | None = None  # of sample 0
     files: tuple[Path, ...] = ()
+    following: Callable[[int, int], np.ndarray] | None = (
+        None  # a pipe's next (fewest, most) samples
+    )
+    first: int = 0  # the pipe's number for sample 0
+    endless: bool = False  # whether `pieces` goes on into the pipe
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Recording":
         return cls(len(array), lambda start, count: array[start : start + count].copy())
+
+    @property
+    def live(self) -> bool:
+        return self.following is not None
 
     @property
     def dtype(self) -> np.dtype:
@@ -42,6 +53,24 @@ class Recording:
     def pieces(self, start: int = 0, length: int = PIECE) -> Iterator[np.ndarray]:
         for at in range(start, self.count, length):
             yield self.samples(at, min(length, self.count - at))
+        while self.endless and self.following and len(piece := self.following(1, length)):
+            yield piece
+
+    def stretches(self) -> Iterator["Recording"]:
+        """A file whole; a pipe in stretches that overlap by half, to search one after another."""
+        stretch, step = self, (self.count + 1) // 2
+        yield stretch
+        while self.following and len(new := self.following(step, step)):
+            held = Recording.of(np.concatenate([stretch.samples(step, self.count - step), new]))
+            first = stretch.first + step
+            late = timedelta(seconds=(first - self.first) / self.rate) if self.rate else None
+            time = self.time + late if self.time and late else None
+            stretch = replace(self, count=held.count, samples=held.samples, first=first, time=time)
+            yield stretch
+
+    def onwards(self) -> "Recording":
+        """With `pieces` that go on past this stretch as samples come, and can be taken once."""
+        return replace(self, endless=True)
 
 
 def finite(samples: np.ndarray) -> np.ndarray:

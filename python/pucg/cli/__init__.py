@@ -1,10 +1,13 @@
 """The `pucg` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
+from types import ModuleType
 
 from pucg.version import __version__
 
@@ -22,6 +25,19 @@ COMMANDS = {
     "examples": "copy the example flowgraphs and labs to a folder",
     "doctor": "check the installation",
 }
+# By name, since Windows has no SIGHUP and only Windows has SIGBREAK.
+ENDINGS = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"
+
+
+def _run(module: ModuleType, arguments: argparse.Namespace) -> int:
+    """Where the result goes to standard output, all that is printed goes to standard error."""
+    from pucg.files.pipes import is_standard_output
+
+    output = vars(arguments).get("output")
+    with redirect_stdout(sys.stderr if output and is_standard_output(output) else sys.stdout):
+        status = module.run(arguments) or 0
+    sys.stdout.flush()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,7 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     # Ending by an exception lets staged files be removed.
     endings = [
-        each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+        each
+        for each in signal.Signals
+        if each.name in ENDINGS and signal.getsignal(each) != signal.SIG_IGN
     ]
     previous = {each: signal.signal(each, signal.default_int_handler) for each in endings}
     try:
@@ -42,7 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module = import_module(f"pucg.cli.{name}")
                 module.add_arguments(command)
         arguments = parser.parse_args(argv)
-        return module.run(arguments) or 0
+        return _run(module, arguments)
+    except BrokenPipeError:
+        # The reader has had enough. End as other programs do, with nothing for Python to flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
     except KeyboardInterrupt:
         print("pucg: interrupted", file=sys.stderr)
         return 130

@@ -1,23 +1,32 @@
 """Options and output that several commands share."""
 
 import json
+import signal
+import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from pucg.files.outputs import Outputs
-from pucg.files.sources import FORMATS, open_source
+from pucg.files.pipes import is_pipe
+from pucg.files.sources import FORMATS, format_for, open_pipe, open_source
 from pucg.frontend.front_end import MOST_SPS
 from pucg.measure.plots import PICTURE_SUFFIXES
 from pucg.receivers.capture import Capture
+from pucg.recording import Recording
 from pucg.settings import checks
 
 ALGORITHM_HELP = "such as exactcg, rls, cg:mmax=15 or cg:sequential=8:forgetting=0.99"
+# The stretch of a pipe that is searched at a time: so many symbols, and at most so many samples.
+STRETCH_SYMBOLS, STRETCH_SAMPLES = 2**15, 2**22
+# Between the lines of status that a log gets in place of a terminal's one.
+LOGGING_SECONDS = 5
 
 
 def add_force(parser: ArgumentParser) -> None:
@@ -45,7 +54,7 @@ def add_rate_options(parser: ArgumentParser, sps: int) -> None:
 
 
 def add_capture_options(parser: ArgumentParser, sps: int) -> None:
-    add_signal(parser, "recording", "I/Q or real")
+    add_signal(parser, "recording", "I/Q or real, or - for a pipe")
     add_rate_options(parser, sps)
     parser.add_argument(
         "--centre",
@@ -58,7 +67,7 @@ def add_capture_options(parser: ArgumentParser, sps: int) -> None:
 
 def add_reading_options(parser: ArgumentParser) -> None:
     parser.add_argument("--backend", choices=["auto", "native", "numpy"], default="auto")
-    parser.add_argument("--format", choices=FORMATS, help="of inputs whose extension does not say")
+    parser.add_argument("--format", choices=FORMATS, help="in place of the extension's")
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     add_force(parser)
 
@@ -77,8 +86,52 @@ def sample_rate(arguments: Namespace) -> float | None:
     return None if given is None else checks.number("--sample-rate", given, 1e-9, 1e15)
 
 
-def open_capture(arguments: Namespace) -> Capture:
-    recording = open_source(arguments.recording, arguments.format)
+def _format(arguments: Namespace, name: str) -> str | None:
+    """--format is for the inputs whose names do not say; if all say, for all but a training."""
+    paths = {each: vars(arguments).get(each) for each in ("recording", "training", "x", "d")}
+    unknown = [each for each, path in paths.items() if path and not format_for(path)]
+    return arguments.format if (name in unknown if unknown else name != "training") else None
+
+
+def open_signal(arguments: Namespace, name: str) -> Recording:
+    """The file that this argument names."""
+    return open_source(getattr(arguments, name), _format(arguments, name))
+
+
+def _open_live(arguments: Namespace, symbols: int) -> Recording:
+    path, sps = arguments.recording, samples_a_symbol(arguments, sample_rate(arguments))
+    pipe, length = open_pipe(path, _format(arguments, "recording")), int(symbols * sps)
+
+    def end(number: int, frame: object) -> None:
+        """The first Ctrl-C ends the input, so that what is complete is kept."""
+        pipe.end()
+        signal.signal(number, signal.default_int_handler)
+
+    for each in signal.valid_signals():
+        if signal.getsignal(each) is signal.default_int_handler:
+            signal.signal(each, end)
+    length = min(length, STRETCH_SAMPLES)
+    if not len(stretch := pipe.read(length, length)):
+        raise ValueError(f"{path}: the pipe ended with no samples")
+    return replace(Recording.of(stretch), files=(path,), following=pipe.read)
+
+
+def stretches(capture: Capture) -> Iterator[Capture]:
+    """To search one after another: a file whole, or a pipe's overlapping stretches."""
+    for stretch in capture.recording.stretches():
+        yield capture if stretch is capture.recording else replace(capture, recording=stretch)
+
+
+def onwards(capture: Capture) -> Capture:
+    """For the one last pass, whose samples go on past a pipe's stretch as they come."""
+    return replace(capture, recording=capture.recording.onwards())
+
+
+def open_capture(arguments: Namespace, stretch_symbols: int = STRETCH_SYMBOLS) -> Capture:
+    if is_pipe(arguments.recording):
+        recording = _open_live(arguments, stretch_symbols)
+    else:
+        recording = open_signal(arguments, "recording")
     rate = sample_rate(arguments) or recording.rate
     centre = arguments.centre
     if centre is not None:
@@ -89,10 +142,19 @@ def open_capture(arguments: Namespace) -> Capture:
     return Capture(replace(recording, rate=rate), sps, centre, raw, arguments.backend)
 
 
-def progress(pieces: Iterable[np.ndarray], total: float) -> Iterator[np.ndarray]:
+def progress(
+    pieces: Iterable[np.ndarray], total: float, status: Callable[[], str] | None = None
+) -> Iterator[np.ndarray]:
+    """Show a line on a terminal's stderr. With no `total`, a log gets the `status` now and then."""
+    logged = monotonic()
     with tqdm(total=round(total) or None, unit_scale=True, disable=None, leave=False) as bar:
         for piece in pieces:
             yield piece
+            if status and not bar.disable:
+                bar.set_postfix_str(status(), refresh=False)
+            elif status and not total and monotonic() - logged >= LOGGING_SECONDS:
+                logged = monotonic()
+                print(f"pucg: {status()}", file=sys.stderr)
             bar.update(len(piece))
 
 

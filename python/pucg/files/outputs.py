@@ -10,6 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from pucg.files.pipes import STANDARD, is_pipe
+from pucg.files.raw import RAW
 from pucg.files.sources import format_of
 
 
@@ -26,6 +28,8 @@ class Outputs(ExitStack):
     def stage(self, path: Path, suffixes: Iterable[str] = ()) -> Path:
         if suffixes and path.suffix.lower() not in suffixes:
             raise ValueError(f"{path}: the name must end in {' or '.join(suffixes)}")
+        if is_pipe(path):
+            raise ValueError(f"{path}: this result must go to a file, not a pipe")
         final = path.resolve()
         if final in self._staged:
             raise ValueError(f"{path} is named for two results")
@@ -43,6 +47,16 @@ class Outputs(ExitStack):
             self._folders[final.parent] = Path(folder)
         self._staged[final] = self._folders[final.parent] / final.name
         return self._staged[final]
+
+    def open(self, path: Path) -> BinaryIO:
+        """A staged file; or a pipe, which takes what is written at once and cannot seek."""
+        if path == STANDARD:
+            if os.isatty(1):
+                raise ValueError("- writes to a pipe, and the output is a terminal")
+            return open(1, "wb", closefd=False)
+        if is_pipe(path) and not any(path.samefile(source) for source in self._inputs):
+            return path.open("wb")
+        return self.stage(path).open("w+b")
 
     def commit(self) -> None:
         for final, staged in self._staged.items():
@@ -66,28 +80,47 @@ def _write_npy_header(file: BinaryIO, dtype: np.dtype, count: int) -> None:
 
 @contextmanager
 def signal_writer(
-    outputs: Outputs, path: Path | None, dtype: np.dtype, facts: Facts | Callable[[], Facts]
+    outputs: Outputs,
+    path: Path | None,
+    dtype: np.dtype,
+    facts: Facts | Callable[[], Facts],
+    name: str | None = None,
+    peak: float | None = None,
 ) -> Iterator[Callable[[np.ndarray], object]]:
-    """Give a function that appends samples. Facts that are known later come as a function."""
+    """Give a function that appends samples. Facts that are known later come as a function.
+
+    `name` is a format in place of the extension's. Integers need the `peak` that is full scale.
+    """
     if path is None:
         yield lambda samples: None
         return
-    name, raw = format_of(path), "cf32" if dtype.kind == "c" else "f32"
-    if name not in (raw, "npy", "sigmf") or path.suffix.lower() == ".sigmf":
-        raise ValueError(f"{path}: the name must end in .{raw}, .npy or .sigmf-meta")
+    floats, parts = ("cf32", 2) if dtype.kind == "c" else ("f32", 1)
+    integers = [each for each, raw in RAW.items() if raw.parts == parts and raw.full_scale > 1]
+    allowed = [floats, *(integers if peak else ()), *(() if is_pipe(path) else ("npy", "sigmf"))]
+    name = name or format_of(path) or (floats if is_pipe(path) else "")
+    if name not in allowed or path.suffix.lower() == ".sigmf":
+        endings = ", ".join(f".{each}" for each in allowed).replace("sigmf", "sigmf-meta")
+        raise ValueError(f"{path}: the name must end in one of {endings}")
     metadata = outputs.stage(path.with_suffix(".sigmf-meta")) if name == "sigmf" else None
-    data = outputs.stage(path.with_suffix(".sigmf-data") if metadata else path)
-    with data.open("wb") as file:
+    raw, gain = RAW.get(name, RAW[floats]), 1 / peak if peak and name in integers else 1
+
+    def write(samples: np.ndarray) -> None:
+        file.write(
+            raw.encode(np.ascontiguousarray(samples * gain if gain != 1 else samples, dtype)).data
+        )
+        file.flush()
+
+    with outputs.open(path.with_suffix(".sigmf-data") if metadata else path) as file:
         if name == "npy":
             _write_npy_header(file, dtype, 0)
-        first = file.tell()
-        yield lambda samples: file.write(np.ascontiguousarray(samples, dtype).data)
+            first = file.tell()
+        yield write
         if name == "npy":
             _write_npy_header(file, dtype, (file.tell() - first) // dtype.itemsize)
     if metadata:
         from pucg.files.sigmf_files import write_metadata
 
-        write_metadata(metadata, data, dtype, *(facts() if callable(facts) else facts))
+        write_metadata(metadata, Path(file.name), dtype, *(facts() if callable(facts) else facts))
 
 
 def write_taps(path: Path, taps: np.ndarray) -> None:

@@ -32,11 +32,20 @@ class Raw(NamedTuple):
             values *= np.float32(1 / self.full_scale)
         return values.view(np.complex64) if self.parts == 2 else values
 
+    def encode(self, samples: np.ndarray) -> np.ndarray:
+        values = samples.view(np.float32)
+        if np.dtype(self.part).kind != "f":
+            limits = np.iinfo(self.part)
+            values = np.rint(values * np.float32(self.full_scale) + np.float32(self.zero))
+            values = values.clip(limits.min, limits.max)
+        return values.astype(self.part, copy=False)
+
 
 RAW = {
     "cf32": Raw("<f4", 2),
     "cf64": Raw("<f8", 2),
     "f32": Raw("<f4", 1),
+    "s16": Raw("<i2", 1, 0, 32768),
     "ci16": Raw("<i2", 2, 0, 32768),
     "cs8": Raw("i1", 2, 0, 128),
     "cu8": Raw("u1", 2, 127.5, 127.5),

@@ -1,9 +1,11 @@
 """Opens a signal file of any supported format."""
 
+import os
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from pucg.files.pipes import STANDARD, Pipe, is_pipe
 from pucg.files.raw import RAW, gqrx_facts, open_raw
 from pucg.recording import Recording
 
@@ -43,15 +45,32 @@ def _file_and_signal(path: Path) -> tuple[Path, str | None]:
     return path, None
 
 
+def format_for(path: Path) -> str | None:
+    """What the name of an input says, with any `:name` of a signal left out."""
+    path = _file_and_signal(path)[0]
+    return format_of(path) or ("cf32" if gqrx_facts(path) else None)
+
+
+def open_pipe(path: Path, name: str | None) -> Pipe:
+    if path == STANDARD and os.isatty(0):
+        raise ValueError("- reads samples from a pipe, and the input is a terminal")
+    name = name or format_of(path)
+    if name not in RAW:
+        raise ValueError(f"{path}: a pipe needs --format with one of {', '.join(RAW)}")
+    return Pipe(path, RAW[name])
+
+
 def open_source(path: Path, unknown_format: str | None = None) -> Recording:
     """float32 or complex64 samples. `file:name` picks one of the signals in a file.
 
     The format comes from the file's extension, or else from `unknown_format`.
     """
     path, wanted = _file_and_signal(path)
+    if is_pipe(path):
+        raise ValueError(f"{path}: this input must be a file, not a pipe")
     size = path.stat().st_size
     try:
-        name = format_of(path) or ("cf32" if gqrx_facts(path) else unknown_format)
+        name = format_for(path) or unknown_format
         if not path.is_file():
             raise ValueError("not a regular file")
         if name is None:
