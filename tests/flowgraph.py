@@ -62,3 +62,11 @@ def messages_of(block, port, x, tags=()):
     top.run()
     assert block.error is None
     return [pmt.to_python(message) for message in heard()]
+
+
+def relock(top):
+    top.lock(), top.unlock()
+
+
+def restart(top):
+    top.stop(), top.wait(), top.start()

@@ -38,6 +38,10 @@ class BurstyBlock(Block):
         """Samples that the radio has dropped, if it sends `rx_time` tags."""
         return self.radio.lost
 
+    def overflows(self) -> str:
+        """The end of a summary."""
+        return f", {self.lost()} samples lost" if self.lost() else ""
+
     def renumber(self, read: int) -> None:
         super().renumber(read)
         if self._first is not None:

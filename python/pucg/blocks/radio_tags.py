@@ -16,10 +16,15 @@ def _is_time(value: Any) -> bool:
     return pmt.is_tuple(value) and pmt.length(value) == 2
 
 
+def time_of(whole: int, seconds: float) -> Any:
+    """So many seconds after a whole one, as UHD writes a time."""
+    more, fraction = divmod(seconds, 1)
+    return pmt.make_tuple(pmt.from_uint64(max(0, whole + int(more))), pmt.from_double(fraction))
+
+
 def _later(time: Any, seconds: float) -> Any:
-    whole, fraction = divmod(pmt.to_double(pmt.tuple_ref(time, 1)) + seconds, 1)
-    whole = max(0, int(whole) + pmt.to_uint64(pmt.tuple_ref(time, 0)))
-    return pmt.make_tuple(pmt.from_uint64(whole), pmt.from_double(fraction))
+    whole, fraction = pmt.to_python(time)
+    return time_of(int(whole), fraction + seconds)
 
 
 def _seconds_between(first: Any, second: Any) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gnuradio import blocks, gr
 from pucg.blocks.adaptive_filter import adaptive_filter_cc, adaptive_filter_ff
-from pucg.blocks.base import ITEMS_A_CALL
+from pucg.blocks.scheduler import ITEMS_A_CALL
 
 
 def _repeated(top: Any, samples: np.ndarray, count: int) -> Any:
