@@ -1,131 +1,157 @@
-"""Finds a training sequence at any gain, offset and carrier, through multipath.
+"""Finds known symbols at any gain, DC offset and carrier, through multipath.
 
-Both thresholds and the timing come from the training's own structure, so that it may be random,
-alternating, repeated or a chirp.
+A bank of correlators says where to look. There, least squares fits a channel of a few paths at
+each timing, and the fit that noise is least likely to give is the detection. Every threshold is a
+probability, so the symbols may be random, repeated, a chirp, or a pattern with a sync word.
 """
 
-from functools import cached_property, reduce
+from functools import reduce
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
+from pucg.acquisition.whitener import noise_quantile
 from pucg.engine.tools import make_correlator
 from pucg.settings.constellations import power
 
-# Of noise passing the correlators at one position and frequency, and of its passing the check too.
-FALSE_ALARM, FALSE_BURST = 1e-8, 1e-13
-# The same where only a word tells the training from a pattern. Less would lose true bursts.
-FALSE_WORD = 1e-7
-MAX_BANK = 2**23  # values in all the correlators' spectra
-# Past samples from which a tone or coloured noise can be predicted.
-PREDICTED_FROM = 4
-MODELLED_PATHS = 12
+# Probabilities for one position: that noise passes any correlator, and that it is confirmed.
+FALSE_ALARM, FALSE_DETECTION = 3e-6, 1e-13
+# The probability that random symbols after a pattern fit as well as its sync word must.
+FALSE_WORD = 1e-3
+# The share of a sync word's energy that a channel of few paths may miss, beyond the noise.
+MODEL_ERROR = 1 / 16
+MOST_PATHS = 9
+SHORT = 64  # symbols
+MAX_BANK = 2**24  # values in all the correlators' spectra
 # A side lobe with this share of the peak's power can win when the carrier is between correlators.
 AMBIGUOUS_LOBE = 0.3
-# A training cannot be timed if, at some shift, fewer symbols than this tell it from itself.
-TELLING_SYMBOLS = 1.5
-# Other timings are tried if they explain this share of what the best does: at a peak; anywhere.
-RIVAL, RIDGE, MOST_RIVALS = 0.8, 0.95, 20
+# Such a training's best timings are tried again at these offsets, in cycles over its length.
+RIVALS, DETUNINGS = 8, np.linspace(-0.25, 0.25, 11)
 # Of the channel's power: more than a pulse's own side lobes have.
 WEAKEST_PATH = 0.025
 
 
 class Candidate(NamedTuple):
     start: int  # the sample at which the strongest path begins
-    frequency: float  # cycles a symbol, to within a quarter cycle over the training
-    signal: np.ndarray  # the samples in which it was clearest
-    first: int  # the position of signal[0]
-
-
-def noise_quantile(fitted: float, length: float, probability: float) -> float:
-    """The share of `length` noise samples that `fitted` free values explain this rarely."""
-    return float(1 - special.betaincinv(length - fitted, fitted, probability))
+    frequency: float  # cycles a symbol
+    inverted: bool  # the samples hold the symbols' conjugates
+    confirmed: bool  # noise, tones and other symbols cannot explain it
+    first_path: int  # the sample at which the earliest path that matters begins
 
 
 def _powers(values: np.ndarray) -> np.ndarray:
-    return np.square(np.abs(values))
+    return np.square(values.real) + np.square(values.imag)
 
 
-def _with_others_cancelled(rows: np.ndarray) -> list[np.ndarray]:
-    """Each input, and each less what the others predict of it, which is mostly any jammer."""
-    reach, (inputs, count) = 4, rows.shape
-    padded, width = np.zeros((inputs, count + 2 * reach), np.complex64), 2 * reach + 1
-    centred = np.subtract(rows, rows.mean(axis=1, keepdims=True), padded[:, reach:-reach])
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30
-    shifted = sliding_window_view(padded, count, axis=1).reshape(inputs * width, count)
-    gram = (shifted.conj() @ shifted.T).astype(complex) + 1e-5 * np.eye(len(shifted))
-    weights = np.zeros((inputs, len(gram)), np.complex64)
-    for own in range(inputs):
-        others = np.arange(len(gram)) // width != own
-        wanted = gram[others, own * width + reach]
-        weights[own, others] = np.linalg.solve(gram[others][:, others], wanted)
-    return [*centred, *(centred - weights @ shifted)]
+def _tones(frequencies: np.ndarray, length: int) -> np.ndarray:
+    angles = (2 * np.pi * np.outer(frequencies, np.arange(length))).astype(np.float32)
+    tones = np.empty(angles.shape, np.complex64)
+    tones.real, tones.imag = np.cos(angles), np.sin(angles)
+    return tones
+
+
+def _surprise(share: np.ndarray, fitted: np.ndarray, length: int) -> np.ndarray:
+    """Chernoff's bound on -ln P(so many free values explain this share of noise)."""
+    share, free = np.clip(share, fitted / length, 1 - 1e-5), length - fitted
+    return -free * np.log((1 - share) * length / free) - fitted * np.log(share * length / fitted)
+
+
+def pattern_of(symbols: np.ndarray) -> np.ndarray:
+    """Marks the longest stretch that a few tones make up, such as an alternating preamble."""
+    longest = np.zeros(len(symbols), bool)
+    for period in 1, 2, 4:
+        turns = symbols[period:] * symbols[:-period].conj()
+        steady = np.abs(np.diff(turns)) < 1e-3 * power(symbols)
+        edges = np.flatnonzero(np.diff(steady, prepend=False, append=False)).reshape(-1, 2)
+        for start, stop in edges.tolist():
+            # Shorter runs come by chance.
+            if stop - start >= 12 and stop + period + 1 - start > longest.sum():
+                longest[:] = False
+                longest[start : stop + period + 1] = True
+    return longest
 
 
 class Detector:
-    """A bank of correlators. Powers of neighbouring lags are added, which gathers multipath."""
+    """With `invertible`, it also finds the symbols in an inverted spectrum."""
 
     def __init__(
-        self, training: np.ndarray, sps: int, max_offset: float, backend: str = "auto"
+        self,
+        training: np.ndarray,
+        sps: int,
+        max_offset: float,
+        backend: str = "auto",
+        invertible: bool = False,
     ) -> None:
-        self.length, self._sps = len(training), sps
-        self._training = training.astype(np.complex128)
-        self.paths = min(8, self.length // 8)
+        self.length = length = len(training)
+        self._sps = sps
+        self._symbols = symbols = training.astype(complex) / np.sqrt(power(training) * length)
+        self._real = abs(symbols @ symbols) > 0.999  # but for a constant phase
+        self._senses = [symbols, symbols.conj()] if invertible and not self._real else [symbols]
+        self.paths = max(1, min(MOST_PATHS - 1, length // 5))
         # Samples after a position that its score depends on.
-        self.reach = (self.length + self.paths - 2) * sps + 1
+        self.reach = (length + self.paths - 2) * sps + 1
         # Half a cycle over the training between correlators loses at most 0.9 dB.
-        steps = round(max_offset * 2 * self.length)
-        self.longest_frame = max(4096, 1 << (4 * self.reach).bit_length())
-        if (2 * steps + 1) * self.longest_frame > 2 * MAX_BANK:
+        steps = round(max_offset * 2 * length)
+        if (2 * steps + 1) * max(4096, 8 * self.reach) > MAX_BANK:
             raise ValueError("max_offset is too wide to search with this training and sps")
-        self._frequencies = np.arange(-steps, steps + 1) / (2 * self.length)
-        templates = self._templates()
-        # With no mean, so that they are blind to a DC offset.
-        templates -= templates.mean(axis=1, keepdims=True)
-        self._correlator = make_correlator(templates, sps, self.paths, backend)
+        self._frequencies = np.arange(-2 * steps - 2, 2 * steps + 3) / (4 * length)
+        self._fine = self._templates(self._frequencies).conj().T.copy()
+        # A short training has no margin for that loss.
+        self.templates = self._templates(self._frequencies[2 : -2 : 1 if length <= SHORT else 2])
 
-        shifts = sliding_window_view(self._training, self.paths)
+        shifted = symbols * _tones(np.arange(-2 * steps, 2 * steps + 1) / (2 * length), length)
+        lobes = fft.ifft(fft.fft(shifted, 2 * length) * fft.fft(symbols, 2 * length).conj())
+        self.ambiguous = bool(_powers(lobes[:, 1:]).max() > AMBIGUOUS_LOBE)
+        # Samples over which one training makes scores pass, and twice that.
+        self.spread = (length if self.ambiguous else self.paths) * sps
+        self.look_ahead = 2 * self.spread + sps
+        self.longest_frame = max(8192, 1 << (2 * (self.reach + self.look_ahead)).bit_length())
+        self._word = ~pattern_of(symbols)
+
+        # Summing the paths gathers what a poor sampling phase spreads, so one sample a symbol
+        # will do for a long, white training, and two for any other.
+        phases = 1 if length > SHORT and not self.ambiguous else 2
+        self._stride = 1 if sps % phases else sps // phases
+        self._correlator = make_correlator(self.templates, sps // self._stride, self.paths, backend)
+        shifts = sliding_window_view(symbols, self.paths)
         spread = np.linalg.eigvalsh(shifts.conj().T @ shifts)
         dimensions = spread.sum() ** 2 / (spread @ spread)
-        self.threshold = (
-            noise_quantile(dimensions, self.length, FALSE_ALARM) * self.paths / dimensions
-        )
-        lobes = _powers(
-            fft.ifft(
-                fft.fft(self._templates(2), 2 * self.length)
-                * fft.fft(self._training, 2 * self.length).conj()
-            )
-        )
-        lobes[:, 0] = 0
-        self.ambiguous = lobes.max() > AMBIGUOUS_LOBE * np.vdot(training, training).real
-        repeats = np.flatnonzero(
-            lobes[len(lobes) // 2, : MODELLED_PATHS + 1] > np.vdot(training, training).real / 2
-        )
-        self._period = int(repeats[0]) if len(repeats) and repeats[0] > 2 else 0
-        # Samples after the first position that passes in which the true one may lie.
-        self.look_ahead = (self.length if self.ambiguous else 2 * self.paths) * sps
+        quantile = noise_quantile(dimensions, length, FALSE_ALARM / len(self.templates))
+        self.threshold = quantile * self.paths / dimensions
+
+        # Each path's delay in symbols: the main one, then its neighbours, late before early.
+        order = np.arange(1, min(MOST_PATHS, max(1, length // 3)) + 1)
+        self._delays = order // 2 * (1 - order % 2 * 2)
+        padded = np.pad(symbols, MOST_PATHS)
+        self._model = padded[MOST_PATHS + np.arange(length)[:, None] - self._delays]
+        self._basis = np.linalg.qr(self._model)[0].conj().astype(np.complex64)
+        # Past symbols from which a tone or coloured noise can be predicted.
+        self._order = min(4, length // 16)
+        # Samples before and after a position that `examine` reads.
+        side = (length // 2 if self.ambiguous else 1) * sps
+        self.before, self.after = side + self._order * sps, side + self.reach
 
     def check_timing(self) -> None:
         """Raise ValueError if nothing in the training says where it is."""
-        t = self._training
+        t = self._symbols
         for period in 1, 2:
             turn = np.vdot(t[:-period], t[period:]) / np.vdot(t[period:], t[period:]).real
-            if power(t[period:] - turn * t[:-period]) * self.length < TELLING_SYMBOLS * power(t):
+            if power(t[period:] - turn * t[:-period]) * self.length < 1.5 * power(t):
                 raise ValueError(
                     "the training is a constant or a tone, which looks the same wherever it "
                     "starts and like any carrier; add a sync word to it"
                 )
 
-    def _templates(self, widening: int = 1) -> np.ndarray:
-        steps = len(self._frequencies) // 2 * widening
-        cycles = np.outer(np.arange(-steps, steps + 1), np.arange(self.length) / (2 * self.length))
-        return (
-            self._training
-            * np.exp(2j * np.pi * cycles)
-            / np.sqrt(power(self._training) * self.length)
-        )
+    def _templates(self, frequencies: np.ndarray) -> np.ndarray:
+        """With unit energy, and no mean, so that they are blind to a DC offset."""
+        tones = _tones(frequencies, self.length)
+        templates = np.concatenate([symbols * tones for symbols in self._senses])
+        templates -= templates.mean(axis=1, keepdims=True)
+        templates /= np.linalg.norm(templates, axis=1, keepdims=True) + 1e-9
+        return templates.astype(np.complex64)
 
     def search(self, rows: np.ndarray, first: int) -> Candidate | int:
         """The first candidate in this frame, or else the position from which to go on.
@@ -133,117 +159,127 @@ class Detector:
         The frame has a row for each input, starts at position `first`, and is longer than
         `reach + look_ahead`.
         """
-        positions = rows.shape[1] - self.reach - self.look_ahead + 1
-        signals = [rows[0]] if len(rows) == 1 else _with_others_cancelled(rows)
-        results = [self._correlator.run(x) for x in signals]
-        scores = reduce(np.maximum, [scores for _, scores in results])
-        passed = int((scores > self.threshold).argmax())
-        if passed >= positions or not scores[passed] > self.threshold:
-            return first + positions
-        peak = passed + int(scores[passed : passed + self.look_ahead].argmax())
-        signal = max(range(len(signals)), key=lambda each: results[each][1][peak])
-        near = results[signal][0][:, peak : peak + (self.paths - 1) * self._sps + 1]
-        row = int(near[:, :: self._sps].sum(axis=1).argmax())
-        start = peak + int(near[row].argmax())
-        return Candidate(first + start, float(self._frequencies[row]), signals[signal], first)
-
-    @cached_property
-    def _shifts(self) -> np.ndarray:
-        """Column k is the training through a path k symbols late, where all paths are known."""
-        return sliding_window_view(self._training, min(MODELLED_PATHS, self.length // 5))[:, ::-1]
-
-    def _model(self, frequency: float) -> np.ndarray:
-        return self._shifts * np.exp(2j * np.pi * frequency * np.arange(len(self._shifts)))[:, None]
-
-    def _windows(self, candidate: Candidate, lags: np.ndarray, past: int = 0) -> np.ndarray:
-        """What the model would explain, with its middle path so many samples after the start."""
-        rows, paths = self._shifts.shape
-        at = (
-            candidate.start - candidate.first + (paths - 1 - paths // 2) * self._sps + lags[:, None]
-        )
-        at = at + self._sps * np.arange(-past, rows)
-        return candidate.signal.take(at, mode="clip") * ((at >= 0) & (at < len(candidate.signal)))
+        position, score = self.scan(rows, first, self.threshold, first + rows.shape[1])
+        if not score:
+            return position
+        padded = np.pad(rows, ((0, 0), (self.before, self.after)))
+        return self.examine(padded[:, position - first :], position)
 
     def retime(self, candidate: Candidate) -> list[Candidate]:
-        """Choose among the side lobes by what a channel of a few paths leaves unexplained.
-
-        A chirp that comes late looks like one off frequency, so several may remain, best first.
-        """
-        lags = np.arange(-(self.length // 2), self.length // 2 + 1) * self._sps
-        windows = self._windows(candidate, lags)
-        windows = windows - windows.mean(axis=1, keepdims=True)
-        windows /= np.linalg.norm(windows, axis=1, keepdims=True) + 1e-30
-        frequencies, bases, inverses = self._bases
-        projections = (windows @ bases).reshape(len(lags), len(frequencies), -1)
-        shares = _powers(projections).sum(axis=2)
-        best = shares.max(axis=0)
-        around = np.pad(best, 1)
-        local = (best >= np.maximum(around[:-2], around[2:])) & (best > RIVAL * best.max())
-        on_a_ridge = (best > RIDGE * best.max()) & (np.arange(len(best)) % 2 == 0)
-        peaks = np.flatnonzero(local | on_a_ridge & (on_a_ridge.sum() > 2))
-        found = []
-        for peak in peaks[np.argsort(-best[peaks])][:MOST_RIVALS]:
-            lag = int(shares[:, peak].argmax())
-            paths = np.abs(inverses[peak] @ projections[lag, peak])
-            shift = int(lags[lag]) + (int(paths.argmax()) - len(paths) // 2) * self._sps
-            found.append(
-                candidate._replace(
-                    start=candidate.start + shift, frequency=float(frequencies[peak])
-                )
-            )
-        # The model has a path for each of a short word's copies, and cannot say which is real.
-        shifts = (0, -self._period, self._period) if self._period else (0,)
-        return [
-            each._replace(start=each.start + shift * self._sps)
-            for each in found
-            for shift in shifts
-        ]
-
-    @cached_property
-    def _bases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Frequencies, the model at each made orthonormal, and what turns it back into paths."""
-        frequencies = np.linspace(
-            self._frequencies[0], self._frequencies[-1], 3 * len(self._frequencies) - 2
-        )
-        models = np.array([self._model(frequency) for frequency in frequencies])
-        models -= models.mean(axis=1, keepdims=True)
-        grams = models.conj().transpose(0, 2, 1) @ models + 1e-3 * np.eye(models.shape[2])
-        inverses = np.linalg.inv(np.linalg.cholesky(grams)).conj().transpose(0, 2, 1)
-        return frequencies, np.hstack(models @ inverses).conj().astype(np.complex64), inverses
-
-    def first_path(self, candidate: Candidate) -> int:
-        """The sample at which the earliest path that matters begins."""
-        (x,), model = self._windows(candidate, np.zeros(1, int)), self._model(candidate.frequency)
-        powers = _powers(np.linalg.lstsq(model - model.mean(axis=0), x - x.mean(), rcond=1e-3)[0])
-        first = min(int((powers > WEAKEST_PATH * powers.sum()).argmax()), len(powers) // 2)
-        return candidate.start + (first - len(powers) // 2) * self._sps
+        return [candidate]
 
     def confirms(self, candidate: Candidate) -> bool:
-        """Whether the training explains what the signal's own past cannot.
+        return candidate.confirmed
 
-        A correlator is fooled by a tone or coloured noise that shares its spectrum; this is not.
+    def first_path(self, candidate: Candidate) -> int:
+        return candidate.first_path
+
+    def scan(self, rows: np.ndarray, first: int, threshold: float, until: int) -> tuple[int, float]:
+        """The peak after the first score that passes before `until`; or where to go on, and 0.
+
+        A score is the share of the power that the best correlator's paths explain.
         """
-        (x,) = self._windows(candidate, np.zeros(1, int), PREDICTED_FROM).astype(np.complex128)
-        x = (x - x.mean()) / (np.abs(x - x.mean()).max() or 1)
-        past = sliding_window_view(x, PREDICTED_FROM + 1)
-        model = self._model(candidate.frequency)
-        # The main path first, then its neighbours, late before early.
-        model = model[:, np.argsort(np.abs(np.arange(model.shape[1]) - model.shape[1] // 2 - 0.3))]
-        columns = np.hstack([np.ones((len(past), 1)), past[:, :-1], model, past[:, -1:]])
-        gram, known = columns.conj().T @ columns, PREDICTED_FROM + 1
-        root = np.linalg.cholesky(gram + 1e-9 * len(past) * np.eye(len(gram)))
-        # The last row of the root holds what each column explains beyond those before it.
-        gains = _powers(root[-1, known:])
-        shares, paths = gains.cumsum()[:-1] / gains.sum(), np.arange(1, len(gains))
-        weights = np.linalg.solve(root[:known, :known].conj().T, root[-1, :known].conj())
-        surprises = _powers(past[:, -1] - columns[:, :known] @ weights)
-        # Real samples have half as many values to explain.
-        real = abs(x @ x) > 0.8 * np.vdot(x, x).real and not self._training.imag.any()
-        values, length = 0.5 if real else 1, len(past) - known
-        if not shares[-1] > noise_quantile(values * paths[-1], values * length, FALSE_BURST):
-            return False
-        # After a pattern, or where a tone changes, the surprise lies in a few samples. Any long
-        # model fits those, so one of few paths must.
-        telling = min(length, 2 * surprises.sum() ** 2 / (surprises @ surprises))
-        chances = special.betainc(values * (telling - paths), values * paths, 1 - shares)
-        return bool((chances < FALSE_WORD).any())
+        stride, stop = self._stride, min(until, first + rows.shape[1] - self.reach + 1)
+        skipped, width = -first % stride, self.spread // stride + 1
+        if first + skipped >= stop:
+            return stop, 0.0
+        signals = np.ascontiguousarray(rows[:, skipped::stride], np.complex64)
+        scores = reduce(np.maximum, [self._correlator.run(x)[1] for x in signals])
+        peak = int((scores > threshold).argmax())
+        passed = first + skipped + peak * stride
+        if passed >= stop or not scores[peak] > threshold:
+            return stop, 0.0
+        for _ in range(2):  # the first may end on the flank
+            if peak + width > len(scores):
+                return passed, 0.0
+            peak += int(scores[peak : peak + width].argmax())
+        return first + skipped + peak * stride, float(scores[peak])
+
+    def examine(self, rows: np.ndarray, position: int) -> Candidate:
+        """The likeliest timing near a peak. The rows start `before` it."""
+        sps, length = self._sps, self.length
+        rows = rows[:, : self.before + self.after].astype(np.complex128)
+        rows -= rows.mean(axis=1, keepdims=True)
+        rows /= np.abs(rows).max(axis=1, keepdims=True) + 1e-100
+        lags = np.arange(self._order * sps, rows.shape[1] - (length - 1) * sps, max(1, sps // 4))
+        spans = sliding_window_view(rows.astype(np.complex64), (length - 1) * sps + 1, axis=1)
+        windows = spans[:, lags, ::sps].reshape(-1, length)
+        windows -= windows.mean(axis=1, keepdims=True)
+        windows /= np.sqrt(_powers(windows).sum(axis=1, keepdims=True) + 1e-9)
+
+        shares = _powers(windows @ self._fine)
+        # Where side lobes are low, the best correlation is the strongest path.
+        tried = np.arange(len(shares)) if self.ambiguous else shares.max(axis=1).argmax()[None]
+        frequencies, inverted = self._carriers(shares[tried])
+        surprises = self._surprises(windows[tried], frequencies, inverted)
+        if self.ambiguous:  # other paths pull the correlation's peak off the carrier
+            rivals = np.argsort(-surprises.max(axis=1))[:RIVALS].repeat(len(DETUNINGS))
+            tried, inverted = tried[rivals], inverted[rivals]
+            frequencies = frequencies[rivals] + np.resize(DETUNINGS, len(rivals)) / length
+            surprises = self._surprises(windows[tried], frequencies, inverted)
+        best, paths = divmod(int(surprises.argmax()), surprises.shape[1])
+
+        row, lag = divmod(int(tried[best]), len(lags))
+        x = rows[row, lags[lag] - self._order * sps :: sps][: self._order + length]
+        frequency, sense = float(frequencies[best]), bool(inverted[best])
+        model = self._model.conj() if sense else self._model
+        model = model[:, : paths + 1] * _tones(frequencies[best, None], length).T
+        channel, confirmed = self._test(x, model)
+        delays, powers = self._delays[: paths + 1], _powers(channel)
+        start = position - self.before + int(lags[lag])
+        earliest = delays[powers >= WEAKEST_PATH * powers.sum()].min()
+        strongest = delays[powers.argmax()]
+        return Candidate(
+            start + int(strongest) * sps, frequency, sense, confirmed, start + int(earliest) * sps
+        )
+
+    def _carriers(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row: the frequency at the top of a parabola, and whether it is inverted."""
+        count = len(self._frequencies)
+        sense, column = np.divmod(shares.argmax(axis=1), count)
+        column = np.clip(column, 1, count - 2)
+        columns = (sense * count + column)[:, None] + (-1, 0, 1)
+        below, top, above = np.take_along_axis(shares, columns, 1).T
+        step = (above - below) / np.maximum(4 * top - 2 * (above + below), 1e-9)
+        return self._frequencies[column] + np.clip(step, -1, 1) / (4 * self.length), sense > 0
+
+    def _surprises(
+        self, windows: np.ndarray, frequencies: np.ndarray, inverted: np.ndarray
+    ) -> np.ndarray:
+        """For each window, of what a DC offset and 1, 2, ... paths explain."""
+        constants = _tones(-frequencies, self.length)
+        both = np.stack([windows * constants, constants])
+        both[:, inverted] = both[:, inverted].conj()
+        signal, constant = both @ self._basis
+        rest = np.maximum(self.length - _powers(constant).cumsum(axis=1), 1e-3)
+        overlap = (signal * constant.conj()).cumsum(axis=1)
+        shares = _powers(signal).cumsum(axis=1) + _powers(overlap) / rest
+        return _surprise(shares, np.arange(1, shares.shape[1] + 1), self.length - 1)
+
+    def _test(self, x: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, bool]:
+        """The channel, and whether the model explains what nothing else does."""
+        (length, paths), order = model.shape, self._order
+        columns = np.ones((length, paths + order + 2), complex)
+        columns[:, :paths], columns[:, paths + 1 :] = model, sliding_window_view(x, order + 1)
+        gram = columns.conj().T @ columns + 1e-9 * np.eye(columns.shape[1])
+        *channel, offset = np.linalg.solve(gram[: paths + 1, : paths + 1], gram[: paths + 1, -1])
+
+        # A correlator is fooled by a tone or coloured noise that shares its spectrum, so the model
+        # must add to what the samples' own past predicts. Real samples have half as many values.
+        with_model, without = (
+            1 / np.linalg.inv(g)[-1, -1].real for g in (gram, gram[paths:, paths:])
+        )
+        share, free = np.array(1 - with_model / without), length - order - 1
+        values = 1 if x.imag.any() else 1 / 2
+        confirmed = values * _surprise(share, np.array(paths), free) > -log(FALSE_DETECTION)
+        if confirmed and paths < self._word.sum() < length:
+            confirmed = self._is_our_word(x[order:] - offset, model @ channel, paths)
+        return np.array(channel), bool(confirmed)
+
+    def _is_our_word(self, x: np.ndarray, fitted: np.ndarray, paths: int) -> bool:
+        """A pattern fits tones and other links too. The rest must fit as well, and not by luck."""
+        errors, word = _powers(x - fitted), self._word
+        count, error, energy = word.sum(), errors[word].sum(), _powers(x[word]).sum()
+        luck = special.betainc(count - paths, paths, min(1, error / energy))
+        noise = errors[~word].mean() * special.gammainccinv(count, FALSE_WORD)
+        return bool(luck < FALSE_WORD and error < noise + MODEL_ERROR * energy)

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pucg.acquisition.finder import Sighting
 from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.engine.backend import make_engine
 from pucg.engine.pulses import low_pass
 from pucg.frontend.resampler import Resampler
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.receivers.equalizer import equalizer_layout
-from pucg.receivers.finder import Sighting
 from pucg.receivers.reception import Reception
 from pucg.settings import checks
 from pucg.settings.algorithms import Algorithm, ExactCG, as_algorithm
 from pucg.settings.constellations import as_training
 
-MIN_TRAINING, MAX_PAYLOAD = 24, 2**24
+MIN_TRAINING, MAX_PAYLOAD = 16, 2**24
 # Symbols of a constant or alternating preamble that are used.
 USEFUL_PATTERN = 80
 
@@ -31,6 +31,7 @@ class Burst:
     frequency: float  # carrier offset, in cycles a symbol
     taps: np.ndarray
     clock_ppm: float
+    inverted: bool = False  # the spectrum was, which has been put right
 
 
 def _surplus_pattern(training: np.ndarray) -> int:
@@ -105,7 +106,8 @@ class BurstReceiver(BurstyReceiver[Burst]):
             self._input_sample(reception.sighting.start - self._skipped * self._layout.sps),
             symbols,
             self._layout.geometry.evm(symbols),
-            status.frequency,
+            -status.frequency if reception.sighting.inverted else status.frequency,
             self._engine.read_taps(),
             1e6 * (self._layout.sps / status.step - 1),
+            reception.sighting.inverted,
         )

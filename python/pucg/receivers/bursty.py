@@ -1,21 +1,32 @@
 """What burst and packet receivers share: search, then receive, then search again."""
 
 from math import ceil
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pucg.acquisition.finder import Finder, Sighting
 from pucg.engine.interface import Layout
 from pucg.filters.adaptive import Lockable
+from pucg.frontend.history import History
 from pucg.frontend.resampler import Resampler
-from pucg.receivers.finder import Finder, Sighting
-from pucg.receivers.reception import Reception
 from pucg.settings import checks
 
 Result = TypeVar("Result")
 # Larger pieces would leave the cache, and their arrays would come fresh from the system each time.
 PIECE = 15000
+
+
+class Receiving(Protocol):
+    """One burst on its way, up to a goal."""
+
+    @property
+    def end(self) -> int:
+        """About the sample at which the symbol after the goal begins."""
+
+    def advance(self, tape: History) -> bool:
+        """Go as far as the tape allows, and say whether that is the goal."""
 
 
 def _finite(x: np.ndarray) -> np.ndarray:
@@ -40,9 +51,8 @@ class BurstyReceiver(Lockable, Generic[Result]):
     ) -> None:
         super().__init__()
         self._layout, self._resampler, self.inputs = layout, resampler, layout.inputs
-        self._finder = Finder(
-            layout, training, checks.number("max_offset", max_offset, 0, 0.5), shortest, backend
-        )
+        max_offset = checks.number("max_offset", max_offset, 0, 0.5)
+        self._finder = Finder(layout, training, max_offset, backend=backend, invertible=True)
         # No burst can be complete sooner after the place where the search stands.
         self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
         self.reset()
@@ -53,7 +63,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
             self._finder.reset()
             if self._resampler:
                 self._resampler.reset()
-            self._reception: Reception | None = None
+            self._reception: Receiving | None = None
             self._due = 0
 
     def process(self, x: ArrayLike) -> list[Result]:
@@ -121,9 +131,9 @@ class BurstyReceiver(Lockable, Generic[Result]):
         """The search goes on from this burst's start, since another may lie inside it."""
         self._reception = None
 
-    def _begin(self, sighting: Sighting) -> Reception:
+    def _begin(self, sighting: Sighting) -> Receiving:
         raise NotImplementedError
 
-    def _reached(self, reception: Reception) -> Result | None:
+    def _reached(self, reception: Any) -> Result | None:
         """Return the result, or else set a further goal or give up."""
         raise NotImplementedError

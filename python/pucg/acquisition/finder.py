@@ -1,0 +1,158 @@
+"""Searches a stream for trainings, and gives the estimates with which to take up each burst."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from pucg.acquisition.budget import Budget
+from pucg.acquisition.detector import Candidate, Detector
+from pucg.acquisition.fit import fit_known, fit_length
+from pucg.acquisition.stretch import Stretch
+from pucg.acquisition.whitener import Whitener
+from pucg.engine.interface import Estimate, Layout
+from pucg.frontend.history import History
+
+# Symbols of a training that are searched for when its start alone is ambiguous.
+LONGEST_MARKER = 2048
+# Candidates that may come to nothing: in a row, and for each symbol in the long run. Examining one
+# costs about as many operations as scanning 4000 symbols.
+FAILURES, FAILURE_RATE = 64, 1 / 2048
+# The whitener is renewed at least once in so many times the samples that it learns from.
+RENEWAL = 16
+# Symbols before a training that an engine or a fit may read, beside its own span.
+LEAD = 64
+
+
+class Sighting(NamedTuple):
+    start: int  # the sample at which the training's strongest path begins
+    estimate: Estimate  # at the output that gives the first symbol
+    fitted: int  # symbols of the training that the estimate rests on
+    error: float  # of the fit, as a share of the symbols' power
+    inverted: bool = False  # the tape holds the conjugate of the input
+    whitened: bool = False  # the search met interference that is not white
+
+
+class Finder:
+    """Positions count the samples on its tape. All before `searched` are done with.
+
+    Whatever it does is decided by positions, so nothing depends on how the input is cut.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        training: np.ndarray,
+        max_offset: float,
+        length: int = 0,
+        backend: str = "auto",
+        invertible: bool = False,
+    ) -> None:
+        """If `invertible`, a training in an inverted spectrum is found too, and the tape then
+        holds the input's conjugate."""
+        for length in fit_length(layout, len(training)), LONGEST_MARKER:
+            detector = Detector(training[:length], layout.sps, max_offset, backend, invertible)
+            if not detector.ambiguous or length >= len(training):
+                break
+        self._layout, self.detector = layout, detector
+        detector.check_timing()
+        self._marker = training[: detector.length]
+        self._whitener = whitener = Whitener(layout.inputs, layout.sps)
+        self._lead = (LEAD + 2 * layout.span) * layout.sps
+        self._behind = self._lead + detector.before + whitener.before + whitener.memory
+        self.shortest_frame = detector.reach + detector.look_ahead
+        self.reset()
+
+    def reset(self) -> None:
+        self.tape = History(self._layout.inputs, self._layout.dtype, self._behind)
+        self._budget = Budget(FAILURES, FAILURE_RATE / self._layout.sps)
+        self._inverted, self._best_failure = False, 0.0
+        self.go_on_from(-self.detector.paths * self._layout.sps)
+        self._renewal = self.searched
+
+    def go_on_from(self, position: int) -> None:
+        self.searched, self._frame = position, 1 << (2 * self.shortest_frame).bit_length()
+        self._score = 0.0  # at `searched`, if it passes
+        self._candidate: Candidate | None = None
+
+    def take(self, rows: Sequence[np.ndarray]) -> None:
+        if self._inverted:
+            rows = [row.conj() for row in rows]
+        self.tape.append(rows, self.searched - self._behind)
+
+    def next(self) -> Sighting | None:
+        """The next training on the tape, if it is all there."""
+        layout, detector = self._layout, self.detector
+        while not self._candidate:
+            if not (self._examine() if self._score else self._scan()):
+                return None
+        candidate = self._candidate
+        stop = candidate.start + (detector.length + layout.delay) * layout.sps
+        if self.tape.end < stop:
+            return None
+        self.go_on_from(max(self.searched, candidate.start) + detector.spread)
+        frequency = candidate.frequency
+        if candidate.inverted:
+            frequency = -frequency
+            self._invert()
+        first = candidate.start - self._lead // 2
+        stretch = Stretch(layout, self.tape.view(first, stop), first, candidate.start)
+        expected = Estimate(candidate.start + layout.delay * layout.sps, layout.sps)
+        fit = fit_known(stretch, self._marker, expected, 0.0, shift=frequency)
+        whitened = self._whitener.filters is not None
+        return Sighting(
+            candidate.start, fit.estimate, detector.length, fit.error, self._inverted, whitened
+        )
+
+    def _invert(self) -> None:
+        self._inverted = not self._inverted
+        for values in self.tape.view(self.tape.first, self.tape.end), self._whitener.filters:
+            if values is not None:
+                np.conjugate(values, values)
+
+    def whitened(self, start: int, stop: int) -> np.ndarray:
+        whitener = self._whitener
+        return whitener.apply(self.tape.view(start - whitener.before, stop + whitener.after))
+
+    def _scan(self) -> bool:
+        """Scan one frame; return False if there are too few samples."""
+        detector, whitener, start = self.detector, self._whitener, self.searched
+        if self.tape.end - whitener.after < start + detector.reach:
+            return False
+        if start >= self._renewal:
+            stop = start + detector.reach
+            rows = self.tape.view(stop - whitener.memory - whitener.before, stop + whitener.after)
+            whitener.learn(rows, detector.templates)
+            # Often at first, when there is little to learn from.
+            self._renewal = start + int(np.clip(start, detector.reach, RENEWAL * whitener.memory))
+        # With the budget spent, only a score above those that came to nothing is examined.
+        threshold, until = detector.threshold, self._renewal
+        if not self._budget.allows(start):
+            threshold, until = self._best_failure, min(until, ceil(self._budget.next_allowed))
+        stop = min(start + self._frame, until + self.shortest_frame)
+        rows = self.whitened(start, min(stop, self.tape.end - whitener.after))
+        self.searched, self._score = detector.scan(rows, start, threshold, until)
+        self._frame = min(2 * self._frame, detector.longest_frame)
+        return self._score > 0 or self.searched > start
+
+    def _examine(self) -> bool:
+        detector, position, score = self.detector, self.searched, self._score
+        if self.tape.end - self._whitener.after < position + detector.after:
+            return False
+        span = position - detector.before, position + detector.after
+        rows = self.tape.view(*span)
+        if self._whitener.filters is not None:  # which may only have lengthened the channel
+            rows = np.vstack([rows, self.whitened(*span)])
+        candidate = detector.examine(rows, position)
+        if candidate.confirmed:
+            self._candidate = candidate
+            return True
+        self._best_failure = (
+            score if self._budget.allows(position) else max(score, self._best_failure)
+        )
+        self._budget.spend(position, 1)
+        self.go_on_from(
+            position + detector.after - detector.reach + detector.paths * self._layout.sps
+        )
+        return True
