@@ -25,7 +25,7 @@ def without_tones(rows: np.ndarray) -> np.ndarray:
     rows, count = rows.astype(np.complex64), rows.shape[1]
     n, size = np.arange(count), fft.next_fast_len(2 * count)
     # A carrier's level and phase are followed by a line between knots this far apart.
-    knots = np.linspace(0, count, count // TONE_SAMPLES + 2).astype(int)
+    knots = np.linspace(0, count, max(4, count // TONE_SAMPLES) + 1).astype(int)
     for _ in range(ORDER):
         powers = np.square(np.abs(fft.fft(rows, size))).sum(axis=0)
         line = int(powers.argmax())
