@@ -117,7 +117,7 @@ def test_every_format_gives_the_same_result(run, name):
     assert np.array_equal(
         *(nearest(np.load(f"{which}.npy")[200:], QPSK) for which in ("found", "expected"))
     )
-    samples = open_source(Path(name.split()[0]), "cf32").read(0, len(X))
+    samples = open_source(Path(name.split()[0]), *name.split()[2:]).read(0, len(X))
     np.testing.assert_allclose(
         samples, X, atol=1.5 * 2.0 ** (-8 if "8" in name[-1] else -15), rtol=0
     )

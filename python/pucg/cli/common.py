@@ -14,7 +14,8 @@ import numpy as np
 from tqdm import tqdm
 
 from pucg.files.outputs import Outputs
-from pucg.files.pipes import is_pipe
+from pucg.files.pipes import Pipe, is_pipe
+from pucg.files.raw import RAW
 from pucg.files.sources import FORMATS, format_for, open_pipe, open_source
 from pucg.frontend.front_end import MOST_SPS
 from pucg.measure.plots import PICTURE_SUFFIXES
@@ -87,30 +88,42 @@ def sample_rate(arguments: Namespace) -> float | None:
 
 
 def _format(arguments: Namespace, name: str) -> str | None:
-    """--format is for the inputs whose names do not say; if all say, for all but a training."""
+    """--format is for the inputs whose names do not say.
+
+    If all say, it is for those of raw samples, or else for all; but never for a training.
+    """
     paths = {each: vars(arguments).get(each) for each in ("recording", "training", "x", "d")}
-    unknown = [each for each, path in paths.items() if path and not format_for(path)]
-    return arguments.format if (name in unknown if unknown else name != "training") else None
+    said = {each: format_for(path) for each, path in paths.items() if path}
+    signals = [each for each in said if each != "training"]
+    unknown, raw = (
+        [each for each in said if not said[each]],
+        [each for each in signals if said[each] in RAW],
+    )
+    return arguments.format if name in (unknown or raw or signals) else None
 
 
 def open_signal(arguments: Namespace, name: str) -> Recording:
     """The file that this argument names."""
-    return open_source(getattr(arguments, name), _format(arguments, name))
+    return open_source(getattr(arguments, name), None, _format(arguments, name))
+
+
+def end_on_interrupt(pipe: Pipe) -> None:
+    """The first Ctrl-C ends the input, so that what is complete is kept."""
+
+    def end(number: int, frame: object) -> None:
+        pipe.end()
+        signal.signal(number, signal.default_int_handler)
+
+    for each in signal.Signals:
+        if signal.getsignal(each) is signal.default_int_handler:
+            signal.signal(each, end)
 
 
 def _open_live(arguments: Namespace, symbols: int) -> Recording:
     path, sps = arguments.recording, samples_a_symbol(arguments, sample_rate(arguments))
-    pipe, length = open_pipe(path, _format(arguments, "recording")), int(symbols * sps)
-
-    def end(number: int, frame: object) -> None:
-        """The first Ctrl-C ends the input, so that what is complete is kept."""
-        pipe.end()
-        signal.signal(number, signal.default_int_handler)
-
-    for each in signal.valid_signals():
-        if signal.getsignal(each) is signal.default_int_handler:
-            signal.signal(each, end)
-    length = min(length, STRETCH_SAMPLES)
+    pipe = open_pipe(path, _format(arguments, "recording"))
+    end_on_interrupt(pipe)
+    length = min(int(symbols * sps), STRETCH_SAMPLES)
     if not len(stretch := pipe.read(length, length)):
         raise ValueError(f"{path}: the pipe ended with no samples")
     return replace(Recording.of(stretch), files=(path,), following=pipe.read)

@@ -1,5 +1,6 @@
 """NumPy's and MATLAB's files."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -34,9 +35,16 @@ def _recording(load: Callable[[], np.ndarray], wanted: str | None) -> Recording:
 
 def open_npy(path: Path, wanted: str | None) -> Recording:
     try:
-        np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"truncated, or not a plain .npy array ({error})") from error
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            array = np.lib.format.open_memmap(path, "r")
+    except OSError:
+        raise
+    except Exception as error:  # damage surfaces as almost any type
+        cause = " ".join(str(error).split())[:100]
+        raise ValueError(f"truncated, or not a plain .npy array ({cause})") from error
+    if more := path.stat().st_size - array.offset - array.nbytes:
+        raise ValueError(f"has {more} bytes after its array: it is damaged, or holds several")
     # Mapped anew each time, so that the pages already read leave memory.
     return _recording(lambda: np.lib.format.open_memmap(path, "r"), wanted)
 

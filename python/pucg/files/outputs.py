@@ -1,6 +1,7 @@
 """Results are written beside their final place and moved there only when all are complete."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -98,7 +99,7 @@ def signal_writer(
     integers = [each for each, raw in RAW.items() if raw.parts == parts and raw.full_scale > 1]
     allowed = [floats, *(integers if peak else ()), *(() if is_pipe(path) else ("npy", "sigmf"))]
     name = name or format_of(path) or (floats if is_pipe(path) else "")
-    if name not in allowed or path.suffix.lower() == ".sigmf":
+    if name not in allowed or re.search(r"\.sigmf(\.\w+)?$", path.name.lower()):
         endings = ", ".join(f".{each}" for each in allowed).replace("sigmf", "sigmf-meta")
         raise ValueError(f"{path}: the name must end in one of {endings}")
     metadata = outputs.stage(path.with_suffix(".sigmf-meta")) if name == "sigmf" else None

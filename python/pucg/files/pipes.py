@@ -35,6 +35,10 @@ class Pipe:
         self._held, self._finished = bytearray(), False
         Thread(target=self._read_ahead, daemon=True).start()
 
+    @property
+    def ended(self) -> bool:
+        return self._finished and len(self._held) < self._raw.size
+
     def end(self) -> None:
         """Take no more than has come."""
         self._ending = True

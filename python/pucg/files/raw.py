@@ -1,17 +1,15 @@
 """Samples that lie in a file as plain numbers, in one stretch or in several."""
 
-import re
-from collections.abc import Sequence
-from datetime import datetime, timezone
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
+from weakref import finalize
 
 import numpy as np
 
-from pucg.files.columns import choose_unnamed
+from pucg.files.columns import choose_unnamed, combine
 from pucg.recording import Recording
-
-_GQRX_NAME = re.compile(r"gqrx_(\d{8}_\d{6})_(\d+)_(\d+)_fc")
 
 
 class Raw(NamedTuple):
@@ -19,6 +17,15 @@ class Raw(NamedTuple):
     parts: int
     zero: float = 0
     full_scale: float = 1
+
+    @classmethod
+    def of(cls, number: str, parts: int, order: str = "<") -> "Raw":
+        """For numbers such as "i16" or "f32". Integers are scaled to ±1."""
+        kind, bits = number[0], int(number[1:])
+        half = 2.0 ** (bits - 1)
+        return cls(
+            f"{order}{kind}{bits // 8}", parts, half * (kind == "u"), 1 if kind == "f" else half
+        )
 
     @property
     def size(self) -> int:
@@ -73,24 +80,42 @@ class Stretches:
         return data
 
 
-def gqrx_facts(path: Path) -> tuple[float, float, datetime] | None:
-    """The rate, frequency and time that Gqrx puts in a recording's name."""
-    if not (match := _GQRX_NAME.fullmatch(path.stem)):
-        return None
-    time = datetime.strptime(match[1], "%Y%m%d_%H%M%S").replace(tzinfo=timezone.utc)
-    return float(match[3]), float(match[2]), time
+def open_channels(data: Stretches, raw: Raw, channels: int, wanted: str | None) -> Recording:
+    """One of several interleaved channels, or two real ones as I and Q."""
+    chosen, size = choose_unnamed(channels, True, wanted), raw.size * channels
+
+    def read(start: int, count: int) -> np.ndarray:
+        samples = raw.decode(data.read(start * size, count * size))
+        return (
+            samples
+            if channels == len(chosen) == 1
+            else combine(samples.reshape(-1, channels), chosen)
+        )
+
+    read(0, 0)  # refuses two complex channels
+    return Recording(data.size // size, read)
 
 
 def open_raw(path: Path, name: str, wanted: str | None) -> Recording:
-    choose_unnamed(1, True, wanted)
     raw, data = RAW[name], Stretches(path, [0], [path.stat().st_size])
-    count, left = divmod(data.size, raw.size)
-    if left:
+    if left := data.size % raw.size:
         raise ValueError(
             f"truncated, or not {name}: it ends {left} bytes into a sample of {raw.size}"
         )
-    return Recording(
-        count,
-        lambda start, count: raw.decode(data.read(start * raw.size, count * raw.size)),
-        *(gqrx_facts(path) or ()),
-    )
+    return open_channels(data, raw, 1, wanted)
+
+
+def spooled(pieces: Iterable[np.ndarray]) -> Recording:
+    """For what can only be decoded from its start. A fault in it stops a run before it begins."""
+    spool, is_complex = TemporaryFile(), False  # noqa: SIM115
+
+    def read(start: int, count: int) -> np.ndarray:
+        spool.seek(8 * start)
+        samples = np.frombuffer(spool.read(8 * count), np.complex64)
+        return (samples if is_complex else samples.real).copy()
+
+    finalize(read, spool.close)
+    for samples in pieces:
+        spool.write(samples.astype(np.complex64).data)
+        is_complex |= samples.dtype.kind == "c"
+    return Recording(spool.tell() // 8, read)

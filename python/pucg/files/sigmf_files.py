@@ -1,99 +1,138 @@
-"""SigMF. The library checks and writes the metadata; it cannot skip each capture's header."""
+"""SigMF. The library's own reader joins captures, cannot skip their headers, hashes every file and
+holds an archive in memory, so it is used only in parts.
+"""
 
+import gzip
+import json
+import lzma
 import re
+import shutil
+import tarfile
 import warnings
-from datetime import datetime, timedelta, timezone
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timezone
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
+from weakref import finalize
+from zipfile import ZipFile
 
 import numpy as np
 import sigmf
+from sigmf.hashing import calculate_sha512
+from sigmf.sigmffile import get_dataset_filename_from_metadata, get_sigmf_filenames
 
-from pucg.files.columns import choose_unnamed
-from pucg.files.raw import Raw, Stretches
+from pucg.files.raw import Raw, Stretches, open_channels
+from pucg.files.segments import Segment, one_part
 from pucg.recording import Recording
 
 _DATATYPE = re.compile(r"([cr])(?:(f32|f64|[iu]32|[iu]16)_([lb])e|([iu]8)(?:_[lb]e)?)")
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 
 
-def _load(path: Path) -> Any:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # some are about valid files
-            recording = sigmf.fromfile(str(path))
-    except TypeError as error:
-        raise ValueError(f"unknown sample format or bad metadata: {error}") from error
-    except Exception as error:  # bad metadata surfaces as almost any type
-        raise ValueError(f"truncated, or not a valid SigMF recording: {error}") from error
-    if not isinstance(recording, sigmf.SigMFFile):
-        raise ValueError("is a collection; name one of its recordings")
-    return recording
+def _only_metadata(names: list[str]) -> str:
+    """macOS adds a hidden twin of each file to an archive."""
+    found = [name for name in names if re.search(r"(^|/)(?!\._)[^/]*\.sigmf-meta$", name)]
+    if len(found) != 1:
+        raise ValueError(f"holds {len(found)} recordings; unpack it and name one")
+    return found[0]
+
+
+def _unpacked(path: Path, folder: Path) -> Path:
+    if path.suffix.lower() == ".zip":
+        with ZipFile(path) as archive:
+            metadata = _only_metadata(archive.namelist())
+            archive.extractall(folder)
+            return Path(archive.extract(metadata, folder))
+    with _UNPACKERS[path.suffix.lower()](path) as packed, (folder / "x.sigmf").open("wb") as plain:
+        shutil.copyfileobj(packed, plain)
+    return folder / "x.sigmf"
+
+
+def _locate(path: Path) -> tuple[dict, Path, int, int]:
+    """The metadata; and the file that holds the data, with their offset and length in it."""
+    if path.suffix.lower() == ".sigmf":
+        with tarfile.open(path, "r:") as archive:
+            name = _only_metadata(archive.getnames())
+            metadata = json.load(archive.extractfile(name))  # type: ignore[arg-type]
+            usual = f"{name[:-4]}data"
+            other = name[: name.rfind("/") + 1] + metadata["global"].get("core:dataset", "")
+            data = archive.getmember(usual if usual in archive.getnames() else other)
+        return metadata, path, data.offset_data, data.size
+    names = get_sigmf_filenames(path)
+    metadata = json.loads(names["meta_fn"].read_bytes())
+    if not (holder := get_dataset_filename_from_metadata(names["meta_fn"], metadata)):
+        raise ValueError(f"its data file {names['data_fn'].name} is missing")
+    return metadata, Path(holder), 0, Path(holder).stat().st_size
 
 
 def _raw(datatype: Any) -> Raw:
     if not (match := _DATATYPE.fullmatch(str(datatype))):
         raise ValueError(f"unknown sample format {datatype!r}")
-    number = match[2] or match[4]
-    kind, bits = number[0], int(number[1:])
-    part, half = f"{'>' if match[3] == 'b' else '<'}{kind}{bits // 8}", 2.0 ** (bits - 1)
-    return Raw(part, 2 if match[1] == "c" else 1, half * (kind == "u"), 1 if kind == "f" else half)
+    return Raw.of(match[2] or match[4], 1 + (match[1] == "c"), ">" if match[3] == "b" else "<")
 
 
-def _stretches(recording: Any, path: Path, size: int) -> Stretches:
-    captures, origin = (
-        recording.get_captures() or [{}],
-        recording.get_global_field("core:offset", 0),
-    )
-    starts = (
-        np.array([max(0, each.get("core:sample_start", 0) - origin) for each in captures]) * size
-    )
-    headers = np.cumsum([each.get("core:header_bytes", 0) for each in captures])
-    archived = path.suffix.lower() == ".sigmf"
-    first, total = (
-        (recording.data_offset, recording.data_size_bytes) if archived else (0, path.stat().st_size)
-    )
-    length = total - headers[-1] - recording.get_global_field("core:trailing_bytes", 0)
+def _segments(fields: dict, captures: list[dict]) -> list[Segment]:
+    segments: list[Segment] = []
+    skipped: int | None = None
+    for capture in captures:
+        start = max(0, capture.get("core:sample_start", 0) - fields.get("core:offset", 0))
+        text, time = capture.get("core:datetime", ""), None
+        # A time that breaks the standard is no reason to refuse the samples.
+        with suppress(ValueError):
+            time = sigmf.utils.parse_iso8601_datetime(text).replace(tzinfo=timezone.utc)
+        doubt = 0.5 * 10.0 ** -min(6, len(text.partition(".")[2].rstrip("Z")))
+        before = skipped
+        if "core:global_index" in capture:
+            skipped = capture["core:global_index"] - start
+        facts = fields.get("core:sample_rate"), capture.get("core:frequency"), time
+        segments.append(Segment(start, *facts, doubt, before not in (None, skipped)))
+    return segments
+
+
+def _open(path: Path, wanted: str | None) -> Recording:
+    metadata, holder, first, total = _locate(path)
+    fields, captures = metadata["global"], metadata.get("captures") or [{}]
+    raw, channels = _raw(fields.get("core:datatype")), fields.get("core:num_channels", 1)
+    segments, size = _segments(fields, captures), raw.size * channels
+    starts = np.array([segment.start for segment in segments], np.int64) * size
+    headers = np.cumsum([each.get("core:header_bytes", 0) for each in captures], dtype=np.int64)
+    length = total - int(headers[-1]) - fields.get("core:trailing_bytes", 0)
     ends = [
-        each["core:sample_start"] + each.get("core:sample_count", 0) - origin
-        for each in recording.get_annotations()
+        each["core:sample_start"] + each.get("core:sample_count", 0) - fields.get("core:offset", 0)
+        for each in metadata.get("annotations", ())
     ]
     if length % size or length < max(starts[-1], size * max(ends, default=0)):
         raise ValueError("truncated: its data end before its metadata say, or inside a sample")
+    if (np.diff(starts) < 0).any():
+        raise ValueError("its captures are not in order")
+    stated = fields.get("core:sha512")
+    if stated and stated.lower() != calculate_sha512(filename=holder, offset=first, size=total):
+        raise ValueError("its data do not match the hash in its metadata")
     starts[0] = 0
-    return Stretches(path, first + starts + headers, np.diff(starts, append=length).tolist())
+    data = Stretches(holder, first + starts + headers, np.diff(starts, append=length).tolist())
+    signal, _, part = (wanted or "").partition("@")
+    found = one_part(open_channels(data, raw, channels, signal or None), segments, part)
+    return replace(found, files=(path.with_suffix(".sigmf-meta"), holder))
 
 
 def open_sigmf(path: Path, wanted: str | None) -> Recording:
-    recording = _load(path)
-    raw, channels = _raw(recording.get_global_field("core:datatype")), recording.num_channels
-    channel, *others = choose_unnamed(channels, True, wanted)
-    if others:
-        raise ValueError("name one of its channels")
-    pair = [path.with_suffix(suffix) for suffix in (".sigmf-meta", ".sigmf-data")]
-    if recording.data_file is None and path.suffix.lower() != ".sigmf":
-        raise ValueError(f"its data file {pair[1].name} is missing")
-    holder, size = Path(recording.data_file or path), raw.size * channels
-    data, rate = _stretches(recording, holder, size), recording.get_global_field("core:sample_rate")
-    capture: dict = next(iter(recording.get_captures()), {})
-    time = None
-    if text := capture.get("core:datetime"):
-        early = max(
-            0, capture.get("core:sample_start", 0) - recording.get_global_field("core:offset", 0)
-        )
-        try:
-            time = sigmf.utils.parse_iso8601_datetime(text).replace(tzinfo=timezone.utc)
-            time -= timedelta(seconds=early / rate if rate else 0)
-        except ValueError:  # a time that breaks the standard is no reason to refuse the samples
-            pass
-
-    def read(start: int, count: int) -> np.ndarray:
-        return np.ascontiguousarray(
-            raw.decode(data.read(start * size, count * size))[channel::channels]
-        )
-
-    return Recording(
-        data.size // size, read, rate, capture.get("core:frequency"), time, (*pair, holder)
-    )
+    folder = Path(mkdtemp(prefix="pucg-")) if path.suffix.lower() in (".zip", *_UNPACKERS) else None
+    found = None
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # some are about valid files
+            return (found := _open(_unpacked(path, folder) if folder else path, wanted))
+    except Exception as error:  # bad metadata surfaces as almost any type
+        if type(error) is ValueError or (isinstance(error, OSError) and error.errno):
+            raise
+        raise ValueError(f"truncated, or not a valid SigMF recording: {error}") from error
+    finally:
+        if folder and found:
+            finalize(found.samples, shutil.rmtree, folder, True)
+        elif folder:
+            shutil.rmtree(folder)
 
 
 def write_metadata(

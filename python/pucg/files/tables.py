@@ -2,16 +2,17 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import TextIO
 
 import numpy as np
 from charset_normalizer import from_bytes
 
 from pucg.files.columns import choose, choose_unnamed, combine, named_pair
+from pucg.files.raw import spooled
 from pucg.recording import Recording
 
 Row = tuple[int, list[str]]  # with its line number
@@ -22,6 +23,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _PREAMBLE = 200
 # What programs write in place of a value.
 _MISSING = re.compile(r"#?n/?a|null|none|-+|#\w+(/0)?[!?]", re.IGNORECASE)
+# Oscilloscopes put a row of these under the channels' names.
+_UNIT = re.compile(r"\W*(sequence|seconds?|volts?|value|[mµun]?[sv])\W*", re.IGNORECASE)
 _PLAIN = str.maketrans({",": ".", "−": "-", " ": None, "\xa0": None, "\t": None})
 
 
@@ -62,15 +65,22 @@ def _delimiter(file: TextIO) -> str:
         return " "
 
 
-def _rows(file: TextIO, delimiter: str) -> Iterator[Row]:
+def _rows(file: TextIO, delimiter: str, empty: list[int]) -> Iterator[Row]:
+    """Notes in `empty` the first line of each run of rows whose cells are all empty."""
+    filled = True
     reader = csv.reader(
         (line.lstrip("\ufeff") for line in file), delimiter=delimiter, skipinitialspace=True
     )
     try:
         for row in reader:
+            cells = len(row)
             while row and not row[-1].strip():
                 row.pop()
+            if not row and cells > 1 and delimiter != " " and filled:
+                empty.append(reader.line_num)
+                filled = False
             if row:
+                filled = True
                 yield reader.line_num, row
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num} is not CSV text ({error})") from error
@@ -84,15 +94,56 @@ def _names(row: list[str]) -> list[str]:
     return words if named_pair(words) and (len(words) == 2 or not named_pair(names)) else names
 
 
+def _channels(preamble: list[list[str]], width: int, wanted: str | None) -> list[str] | None:
+    """An oscilloscope's names, which may lie some rows above the samples and run on past them."""
+    rows = [[cell.strip() for cell in row[:width]] for row in preamble[::-1] if len(row) >= width]
+    parts = set((wanted or "").split(","))
+    for names in rows if wanted else ():
+        # Keysight's channels are called 1, 2 and so on; elsewhere those count columns.
+        if parts <= set(names) and (names[0] == "x-axis" or not any(map(str.isdigit, parts))):
+            return names
+    return rows[1] if len(rows) > 1 and all(map(_UNIT.fullmatch, rows[0])) else None
+
+
+def _is_axis(cells: list[str]) -> bool:
+    if len(cells) < _PREAMBLE // 2 or not all(map(_is_number, cells)):
+        return False
+    steps = np.diff(_values(cells).real)
+    return bool(steps.min() > steps.max() / 2 > 0)
+
+
+def _without_gaps(rows: Iterator[Row], width: int, empty: list[int]) -> Iterator[Row]:
+    """An empty cell would move every later sample. In one column it is a blank line, unless all
+    the lines are double-spaced.
+    """
+    first = last = spacing = 0
+    for row in rows:
+        line, first = row[0], first or row[0]
+        while empty and empty[0] < first:
+            del empty[0]
+        if empty and empty[0] < line:
+            raise ValueError(f"line {empty[0]} is empty, so a sample may be missing")
+        if width == 1 and last:
+            spacing = spacing or min(2, line - last)
+            if line - last != spacing:
+                blank = last + spacing if line - last > spacing else first + 1
+                raise ValueError(f"line {blank} is empty, so a sample may be missing")
+        last = line
+        yield row
+
+
 def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, bool]:
     """The first row of samples, the columns to take, how many there are, and if they have names."""
     rows = [row for _, row in head]
-    counts = [0 if _is_comment(row[0]) else sum(map(_is_number, row)) for row in rows]
-    numeric = [at for at, count in enumerate(counts) if count]
+    numbers = [
+        frozenset(at for at, cell in enumerate(row) if _is_number(cell) and not _is_comment(row[0]))
+        for row in rows
+    ]
+    numeric = [at for at, some in enumerate(numbers) if some]
     if not numeric:
         raise ValueError("holds no samples")
-    usual = sorted(counts[at] for at in numeric)[len(numeric) // 2]
-    first = next(at for at in numeric if counts[at] >= min(usual, len(rows[at])))
+    usual = Counter(numbers[at] for at in reversed(numeric)).most_common(1)[0][0]
+    first = next(at for at in numeric if numbers[at] >= usual & set(range(len(rows[at]))))
     width = len(rows[first])
     for at in reversed(range(first)):
         names = _names(rows[at])
@@ -103,15 +154,19 @@ def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, b
                 len(names),
                 True,
             )
+    if channels := _channels(rows[:first], width, wanted):
+        return first, choose(channels, wanted), width, True
     above = rows[first - 1] if first else []
     if len(above) == width and (
-        counts[first - 1]
+        numbers[first - 1]
         or _MISSING.fullmatch(above[0].strip())
         or not any(map(str.isalpha, "".join(above)))
     ):
         first -= 1  # a damaged sample, to be reported
     elif above and len(names := _names(above)) == width:
         return first, choose(names, wanted), width, True
+    if width == 2 and wanted is None and _is_axis([row[0] for row in rows[first:]]):
+        raise ValueError("its first column rises as time does; add :2 to its name, or :1,2 for I,Q")
     last = rows[numeric[-1]][0]
     is_complex = _is_number(last) and _values([last]).dtype.kind == "c"
     return first, choose_unnamed(width, is_complex, wanted), width, False
@@ -142,11 +197,13 @@ def _parse(rows: list[Row], chosen: list[int], width: int) -> tuple[np.ndarray, 
 
 def _samples(file: TextIO, wanted: str | None) -> Iterator[np.ndarray]:
     delimiter = _delimiter(file)
-    rows = _rows(file, delimiter)
+    empty: list[int] = []
+    rows = _rows(file, delimiter, empty)
     if not (head := list(islice(rows, 2 * _PREAMBLE))):
         return
     first, chosen, width, named = _layout(head, wanted)
-    rows = (row for row in chain(head[first:], rows) if not _is_comment(row[1][0]))
+    rows = _without_gaps(chain(head[first:], rows), width, empty)
+    rows = (row for row in rows if not _is_comment(row[1][0]))
     points = commas = False
     # With no names, "-0,25" could be I and Q, or minus a quarter; "1,250" could be over a thousand.
     split, grouped = delimiter == "," and not named and wanted is None and width == 2, True
@@ -167,18 +224,7 @@ def _samples(file: TextIO, wanted: str | None) -> Iterator[np.ndarray]:
 def open_table(path: Path, wanted: str | None) -> Recording:
     with path.open("rb") as start:
         match = from_bytes(start.read(2**16), cp_isolation=_ENCODINGS).best()
-    # Parsed once, into a spool: a bad line then stops the run before it starts.
-    spool, is_complex = TemporaryFile(), False  # noqa: SIM115
     with path.open(
         encoding=match.encoding if match else "utf_8", errors="replace", newline=""
     ) as file:
-        for samples in _samples(file, wanted):
-            spool.write(samples.astype(np.complex64).data)
-            is_complex |= samples.dtype.kind == "c"
-
-    def read(start: int, count: int) -> np.ndarray:
-        spool.seek(8 * start)
-        samples = np.frombuffer(spool.read(8 * count), np.complex64)
-        return (samples if is_complex else samples.real).copy()
-
-    return Recording(spool.tell() // 8, read)
+        return spooled(_samples(file, wanted))
