@@ -30,19 +30,21 @@ def _environment() -> dict[str, str]:
     return os.environ | {"GRC_BLOCKS_PATH": os.pathsep.join(folders)}
 
 
-def _command(program: str, *arguments: str | Path) -> list[str | Path]:
-    # The launchers name the system's Python, which cannot see a virtual environment.
-    return [sys.executable, Path(gr.prefix(), "bin", program), *arguments]
+def _command(module: str, *arguments: str | Path) -> list[str | Path]:
+    # The launchers name the system's Python, which cannot see a virtual environment, and on
+    # Windows they are not scripts.
+    code = f"import sys; del sys.path[0]; from gnuradio.grc.{module} import main; sys.exit(main())"
+    return [sys.executable, "-c", code, *arguments]
 
 
 def open_companion(files: Sequence[Path]) -> int:
-    return subprocess.call(_command("gnuradio-companion", *files), env=_environment())
+    return subprocess.call(_command("main", *files), env=_environment())
 
 
 def compile_flowgraphs(files: Sequence[Path], folder: Path) -> list[Path]:
     """Compile with grcc. Each file must be named for its flowgraph's id."""
     result = subprocess.run(
-        _command("grcc", "--output", folder, *files),
+        _command("compiler", "--output", folder, *files),
         env=_environment(),
         capture_output=True,
         text=True,

@@ -10,6 +10,8 @@ import pmt
 TIME, RATE, FREQUENCY = KEYS = "rx_time", "rx_rate", "rx_freq"
 # Of each kind. A burst is reported long before so many have followed it.
 KEPT = 1024
+# Further from the user's rate than any clock loop follows, a tag's is from before a stock resampler.
+SAME_RATE = 0.01
 
 
 def _is_time(value: Any) -> bool:
@@ -48,7 +50,9 @@ class RadioTags:
                 self.lost += max(0, self.late(tag))
                 self._seen[key].append((tag.offset, tag.value))
             elif key in (RATE, FREQUENCY) and (pmt.is_real(tag.value) or pmt.is_integer(tag.value)):
-                self._seen[key].append((tag.offset, pmt.to_double(tag.value)))
+                value = pmt.to_double(tag.value)
+                if key != RATE or not self._rate or abs(value / self._rate - 1) < SAME_RATE:
+                    self._seen[key].append((tag.offset, value))
 
     def late(self, tag: Any) -> int:
         """By how many samples an `rx_time` tag is later than the one before it foretold.

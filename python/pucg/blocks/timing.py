@@ -1,8 +1,9 @@
 """Flowgraphs for the benchmark: the same source and sink round each contender."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from time import perf_counter, sleep
+from time import perf_counter, process_time, sleep
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,12 @@ def time_chain(
 
 
 def _thread_seconds(name: str) -> float:
-    """The processor time so far of the scheduler's thread for this block. Needs Linux."""
+    """The processor time so far of the scheduler's thread for this block.
+
+    Only Linux tells; elsewhere the rest of the flowgraph is counted too.
+    """
+    if sys.platform != "linux":
+        return process_time()
     for task in Path("/proc/self/task").iterdir():
         if (task / "comm").read_text().startswith(name):
             return int((task / "schedstat").read_text().split()[0]) / 1e9

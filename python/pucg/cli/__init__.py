@@ -1,6 +1,7 @@
 """The `pucg` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -42,6 +43,8 @@ def _run(module: ModuleType, arguments: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no Greek
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="pucg", description="Adaptive filters for GNU Radio.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -73,6 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"this command needs {missing}; see `pucg doctor`"
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except MemoryError:
+        message = "there is not enough memory"
     except (ValueError, TypeError, RuntimeError) as error:
         message = str(error)
     finally:

@@ -2,6 +2,7 @@
 
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -44,7 +45,8 @@ def _gnu_radio() -> Iterator[Finding]:
     version = "from gnuradio import gr, blocks; print(gr.version())"
     works, said = _attempt(version)
     if not works:
-        remedy = "sudo apt install gnuradio, then run `pucg doctor` again"
+        command = "sudo apt install" if shutil.which("apt") else "conda install -c conda-forge"
+        remedy = f"{command} gnuradio, then run `pucg doctor` again"
         if _attempt(version, "/usr/bin/python3")[0]:
             remedy = (
                 "in the source folder: /usr/bin/python3 -m venv --system-site-packages ~/pucg-env "
@@ -88,6 +90,8 @@ def _findings() -> Iterator[Finding]:
         yield Finding("Kernel", f"{pucg.kernel()}; this machine has {', '.join(sets)}")
     else:
         remedy = "sudo apt install g++ python3-dev pybind11-dev, then install gr-pucg again"
+        if sys.platform == "win32":
+            remedy = "install gr-pucg under WSL, since Microsoft's compiler cannot build the kernel"
         yield Finding("Kernel", "numpy, which is far slower than the C++ kernel", remedy)
     names = ("charset_normalizer", "matplotlib", "sigmf", "soundfile", "tqdm")
     if missing := [name for name in names if not find_spec(name)]:
