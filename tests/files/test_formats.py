@@ -169,6 +169,7 @@ def test_every_sigmf_datatype(tmp_path, kind, number):
         "# Q,I\n# at 48 kHz\n-1 0.5\n0.3 2\n",
         "Capture 3\nSample rate,48000\n\ntime,Q,I\ns,V,V\n0,-1,0.5\n1e-3,0.3,2\n",
         "time,I,Q\n12:00:00,0.5,-1\n12:00:01,2,0.3\n",
+        "I,Q,remark\n0.5,-1,some words here\n2,0.3,more words here\n",
         "0.5-1i\n2+0.3i\n",
     ],
 )
@@ -191,6 +192,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("I,Q\n" + 99 * "0.5,1\n" + "0.7\n", "line 101 lacks a value"),
         ("0.5,1\n,1\n", "line 2 is not numbers"),
         ("0.5,1\n#DIV/0!,1\n", "line 2 is not numbers"),
+        ("volts\nabout 0.5\n1.5\n2.5\n", "line 2 has"),
         ("n/a\n0.5\n", "line 1 is not numbers"),
         ("I,Q\n", "no samples"),
     ],

@@ -249,6 +249,7 @@ def test_a_sigmf_file_with_no_hash_is_not_read_to_be_opened(monkeypatch):
     assert open_source(Path("x.sigmf-meta")).count == len(X)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_damage_to_any_byte_of_a_npy_header_gets_one_line_or_does_no_harm():
     np.save("x.npy", X)
     data = Path("x.npy").read_bytes()
@@ -267,6 +268,7 @@ def test_damage_to_any_byte_of_a_npy_header_gets_one_line_or_does_no_harm():
         ("volts\n1.5\n2.5\n\n3.5\n", 4),
         ('volts\n1.5\n2.5\n""\n3.5\n', 4),
         ("1.5\n\n2.5\n3.5\n", 2),
+        ("volts\n\n2.5\n3.5\n", 2),
         ("1.5\n\n\n2.5\n", 3),
         ("I,Q\n1.5,1\n,\n3.5,1\n", 3),
         ("\nvolts\n1.5\n2.5\n3.5\n\n\n", None),

@@ -10,7 +10,7 @@ import pmt
 TIME, RATE, FREQUENCY = KEYS = "rx_time", "rx_rate", "rx_freq"
 # Of each kind. A burst is reported long before so many have followed it.
 KEPT = 1024
-# Further from the user's rate than any clock loop follows, a tag's is from before a stock resampler.
+# A tag whose rate is further than this from the user's is from before a stock resampler.
 SAME_RATE = 0.01
 
 

@@ -56,7 +56,7 @@ def _delimiter(file: TextIO) -> str:
     file.seek(0)
     numeric = [
         line for line in lines if len(re.findall(r"\d", line)) > len(re.findall("[A-Za-z]", line))
-    ]
+    ] or [line for line in lines if re.search(r"\d", line)]
     sniffer = csv.Sniffer()
     sniffer.preferred = list("\t;|,")
     try:
@@ -112,11 +112,11 @@ def _is_axis(cells: list[str]) -> bool:
     return bool(steps.min() > steps.max() / 2 > 0)
 
 
-def _without_gaps(rows: Iterator[Row], width: int, empty: list[int]) -> Iterator[Row]:
+def _without_gaps(rows: Iterator[Row], header: int, width: int, empty: list[int]) -> Iterator[Row]:
     """An empty cell would move every later sample. In one column it is a blank line, unless all
     the lines are double-spaced.
     """
-    first = last = spacing = 0
+    first, last, spacing = header, header, 0
     for row in rows:
         line, first = row[0], first or row[0]
         while empty and empty[0] < first:
@@ -157,7 +157,14 @@ def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, b
     if channels := _channels(rows[:first], width, wanted):
         return first, choose(channels, wanted), width, True
     above = rows[first - 1] if first else []
-    if len(above) == width and (
+    if (
+        first > 1
+        and numbers[first - 1]
+        and not numbers[first - 2]
+        and len(rows[first - 2]) == width
+    ):
+        first -= 1  # a damaged sample under the header, to be reported
+    elif len(above) == width and (
         numbers[first - 1]
         or _MISSING.fullmatch(above[0].strip())
         or not any(map(str.isalpha, "".join(above)))
@@ -202,7 +209,8 @@ def _samples(file: TextIO, wanted: str | None) -> Iterator[np.ndarray]:
     if not (head := list(islice(rows, 2 * _PREAMBLE))):
         return
     first, chosen, width, named = _layout(head, wanted)
-    rows = _without_gaps(chain(head[first:], rows), width, empty)
+    header = head[first - 1][0] if named and not _is_comment(head[first - 1][1][0]) else 0
+    rows = _without_gaps(chain(head[first:], rows), header, width, empty)
     rows = (row for row in rows if not _is_comment(row[1][0]))
     points = commas = False
     # With no names, "-0,25" could be I and Q, or minus a quarter; "1,250" could be over a thousand.
