@@ -118,7 +118,7 @@ def connecting(block: Any) -> Any:
 
     GNU Radio tells a Python block nothing of this, so it is read from the caller's frame.
     """
-    frame = inspect.currentframe()
+    frame, connect = inspect.currentframe(), gr.hier_block2.connect.__code__
     while frame := frame and frame.f_back:
         if "self" not in frame.f_code.co_varnames[:1]:
             continue
@@ -126,9 +126,12 @@ def connecting(block: Any) -> Any:
         if isinstance(owner := call.get("self"), gr.hier_block2 | gr.top_block):
             if owner is not block:
                 _keep_alive(block, owner)
-            if isinstance(block, gr.basic_block):
+            if (
+                isinstance(block, gr.basic_block)
+                and frame.f_code is connect
+                and {"func", "points"} <= set(call)
+            ):
                 _meet_neighbours(block, call)
-            break
     return vars(block).get("gateway", vars(block).get("_impl")).to_basic_block()
 
 
@@ -147,8 +150,8 @@ def _meet_neighbours(block: Any, call: dict[str, Any]) -> None:
 
     A maximum that the user sets there, before or after, overrides this minimum.
     """
-    ends = [(end, 0) if hasattr(end, "to_basic_block") else end for end in call.get("points", ())]
-    joined = getattr(call.get("func"), "__name__", "") == "connect"
+    ends = [(end, 0) if hasattr(end, "to_basic_block") else end for end in call["points"]]
+    joined = call["func"].__name__ == "connect"
     for (source, output), (sink, port) in pairwise(ends):
         if sink is block and joined and hasattr(source, "expand_minmax_buffer"):
             for each in range(output + 1):

@@ -93,7 +93,7 @@ def _findings() -> Iterator[Finding]:
         if sys.platform == "win32":
             remedy = "install gr-pucg under WSL, since Microsoft's compiler cannot build the kernel"
         yield Finding("Kernel", "numpy, which is far slower than the C++ kernel", remedy)
-    names = ("charset_normalizer", "matplotlib", "sigmf", "soundfile", "tqdm")
+    names = ("charset_normalizer", "matplotlib", "sigmf", "soundfile", "tqdm", "zfec")
     if missing := [name for name in names if not find_spec(name)]:
         yield Finding("Commands", f"some need {', '.join(missing)}", _install_command(missing))
     yield from _gnu_radio()
