@@ -133,6 +133,15 @@ std::unique_ptr<Demapper> make_demapper(const std::vector<float>& points, int pa
         on_chosen_kernel([&](auto bytes) { return Tools<bytes>::demapper(points, parts); }));
 }
 
+std::unique_ptr<LdpcDecoder> make_ldpc_decoder(const LdpcCode& code) {
+    const auto fits = [&](int shift) { return shift >= -1 && shift < code.size; };
+    require(code.columns >= 1 && code.size >= 1 && code.shifts.size() % code.columns == 0 &&
+                std::all_of(code.shifts.begin(), code.shifts.end(), fits),
+            "a code needs whole rows of shifts, from -1 to one less than its size");
+    return std::unique_ptr<LdpcDecoder>(
+        on_chosen_kernel([&](auto bytes) { return Tools<bytes>::ldpc_decoder(code); }));
+}
+
 template std::unique_ptr<Engine<float>> make_engine(const Layout&, const Algorithm&);
 template std::unique_ptr<Engine<double>> make_engine(const Layout&, const Algorithm&);
 template std::unique_ptr<Engine<std::complex<float>>> make_engine(const Layout&, const Algorithm&);

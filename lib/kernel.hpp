@@ -22,6 +22,7 @@ struct Tools {
     static Mixer* mixer();
     static Correlator* correlator(const Bank& bank);
     static Demapper* demapper(const std::vector<float>& points, int parts);
+    static LdpcDecoder* ldpc_decoder(const LdpcCode& code);
 };
 
 } // namespace pucg

@@ -3,6 +3,7 @@
 
 #include "tools/correlator.hpp"
 #include "tools/demapper.hpp"
+#include "tools/ldpc.hpp"
 #include "tools/mixer.hpp"
 #include "tools/resampler.hpp"
 
@@ -25,6 +26,10 @@ Demapper* Tools<VectorBytes>::demapper(const std::vector<float>& points, int par
     if (parts == 1)
         return new DemapperLoop<float>(points);
     return new DemapperLoop<std::complex<float>>(points);
+}
+template <int VectorBytes>
+LdpcDecoder* Tools<VectorBytes>::ldpc_decoder(const LdpcCode& code) {
+    return new LdpcLoop(code);
 }
 template struct Tools<vector_bytes>;
 

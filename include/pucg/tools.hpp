@@ -54,9 +54,30 @@ public:
                         float* bits) const = 0;
 };
 
+// A quasi-cyclic code. Each shift stands for a block of the parity-check matrix: the identity of
+// this size, rotated right by so much, or zeros for -1.
+struct LdpcCode {
+    std::vector<int> shifts = {}; // row after row
+    int columns = 24, size = 1;
+
+    // The messages that a word keeps for each block that is not zero.
+    int pitch() const { return (size + 15) / 16 * 16; }
+};
+
+// Not thread safe.
+class LdpcDecoder {
+public:
+    virtual ~LdpcDecoder() = default;
+    // One word. `soft` and `beliefs` are finite, and ln P(1) / P(0). The checks' `messages` are
+    // zeros at first, and let a later call go on with new soft bits. Returns the number of checks
+    // that are not met, and stops early at none.
+    virtual int decode(const float* soft, float* messages, int iterations, float* beliefs) = 0;
+};
+
 std::unique_ptr<Resampler> make_resampler(const Pulse& pulse);
 std::unique_ptr<Mixer> make_mixer();
 std::unique_ptr<Correlator> make_correlator(const Bank& bank);
 std::unique_ptr<Demapper> make_demapper(const std::vector<float>& points, int parts);
+std::unique_ptr<LdpcDecoder> make_ldpc_decoder(const LdpcCode& code);
 
 } // namespace pucg

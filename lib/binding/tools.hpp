@@ -90,6 +90,33 @@ struct BoundDemapper {
     std::size_t parts, bits;
 };
 
+struct BoundLdpcDecoder {
+    BoundLdpcDecoder(const py::array& shifts, int size) {
+        const pucg::LdpcCode code{to_vector<int>(shifts), int(shifts.shape(1)), size};
+        loop = pucg::make_ldpc_decoder(code);
+        bits = code.columns * size;
+        for (const int shift : code.shifts)
+            kept += shift < 0 ? 0 : code.pitch();
+    }
+
+    void decode(py::handle soft, py::handle messages, int iterations, py::handle beliefs,
+                const py::array& failing) {
+        const std::size_t words = failing.size();
+        const float* from = items<float>(soft, 0, words * bits);
+        float *state = items<float>(messages, 0, words * kept),
+              *to = items<float>(beliefs, 0, words * bits);
+        std::int32_t* checks = items<std::int32_t>(failing, 0, words);
+        const py::gil_scoped_release release;
+        for (std::size_t k = 0; k < words; ++k)
+            if (checks[k])
+                checks[k] =
+                    loop->decode(from + k * bits, state + k * kept, iterations, to + k * bits);
+    }
+
+    std::unique_ptr<pucg::LdpcDecoder> loop;
+    std::size_t bits = 0, kept = 0;
+};
+
 void bind_tools(py::module_& module) {
     py::class_<BoundResampler>(module, "Interpolator")
         .def(py::init<py::handle>())
@@ -105,6 +132,9 @@ void bind_tools(py::module_& module) {
         .def(py::init<const py::array&>())
         .def("hard", &BoundDemapper::hard)
         .def("soft", &BoundDemapper::soft);
+    py::class_<BoundLdpcDecoder>(module, "LdpcDecoder")
+        .def(py::init<const py::array&, int>())
+        .def("decode", &BoundLdpcDecoder::decode);
 }
 
 } // namespace

@@ -43,6 +43,24 @@ class Demapper(Protocol):
         """ln P(1)/P(0), or zeros for a symbol that is not finite. The error is the expected one."""
 
 
+class LdpcDecoder(Protocol):
+    """Not thread safe."""
+
+    def decode(
+        self,
+        soft: np.ndarray,
+        messages: np.ndarray,
+        iterations: int,
+        beliefs: np.ndarray,
+        failing: np.ndarray,
+    ) -> None:
+        """Go on with each word, a row, for which `failing` counts any checks that are not met.
+
+        `soft` and `beliefs` are float32 ln P(1)/P(0). `messages` begin as zeros: for each word and
+        shift that is not -1, the code's size rounded up to a multiple of 16.
+        """
+
+
 class _NativeTool:
     """Holds no state but its arguments, so a copy is made afresh."""
 
@@ -76,3 +94,8 @@ def make_correlator(templates: np.ndarray, sps: int, paths: int, backend: str) -
 def make_demapper(points: np.ndarray, backend: str) -> Demapper:
     """Row k of `points` holds the one or two parts of the point that stands for the bits of k."""
     return _make("Demapper", backend, points.astype(np.float32))
+
+
+def make_ldpc_decoder(shifts: np.ndarray, size: int, backend: str) -> LdpcDecoder:
+    """Each shift stands for an identity matrix of this size, rotated right, or for zeros if -1."""
+    return _make("LdpcDecoder", backend, shifts.astype(np.int32), size)
