@@ -5,6 +5,19 @@ flags: [python]
 
 parameters:
 - {id: constellation, label: Constellation, dtype: raw, default: pucg.psk(4), hide: part}
+- id: differential
+  label: Differential Decoding
+  dtype: bool
+  default: 'False'
+  options: ['False', 'True']
+  option_labels: ['No', 'Yes']
+- id: scaled
+  label: Scale
+  dtype: bool
+  default: 'True'
+  options: ['True', 'False']
+  option_labels: [For FEC Decoders, Log-Likelihood Ratio]
+  hide: part
 
 inputs:
 - {label: symbols, domain: stream, dtype: complex}
@@ -14,10 +27,13 @@ outputs:
 
 templates:
   imports: from gnuradio import pucg
-  make: pucg.soft_bits_cf(${constellation})
+  make: pucg.soft_bits_cf(${constellation}, ${differential}, ${scaled})
 
 documentation: |-
-  Gives ln P(1)/P(0) for each bit of each symbol, the most significant first, which is what the FEC decoders take. The noise is measured from the recent symbols.
+  Gives a soft value for each bit of each symbol, the most significant first, positive for a one. The noise is measured from the recent symbols.
+
+  Scale: the FEC decoders want about ±1, and at most ±2.6. A log-likelihood ratio is ln P(1)/P(0).
+  Differential Decoding: for a Constellation Modulator whose Differential Encoding is on, as it is by default. Give the same Constellation Object.
 
   PSK and QAM points are Gray-mapped. A Constellation Object keeps the mapping of GNU Radio's modulator.
 
