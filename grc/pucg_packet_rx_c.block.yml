@@ -18,6 +18,11 @@ parameters:
   hide: ${ 'none' if inputs > 1 else 'part' }
 - {id: max_offset, label: Largest Offset, dtype: real, default: '0.04', hide: part}
 - {id: num_taps, label: Taps, dtype: int, default: '21', hide: part}
+- id: rounds
+  label: Turbo Rounds
+  dtype: int
+  default: '24'
+  hide: ${ 'part' if rounds == 24 else 'none' }
 
 inputs:
 - {label: in, domain: stream, dtype: complex, multiplicity: '${ inputs }'}
@@ -30,22 +35,24 @@ asserts:
 - ${ 1 <= inputs <= 8 }
 - ${ not offset or (samp_rate and inputs == 1) }
 - ${ 0 <= max_offset <= 0.5 }
+- ${ 0 <= rounds <= 100 }
 
 templates:
   imports: from gnuradio import pucg
   make: |-
     pucg.packet_rx_c(
         ${sps}, ${samp_rate}, ${offset}, inputs=${inputs}, max_offset=${max_offset},
-        num_taps=${num_taps})
+        num_taps=${num_taps}, rounds=${rounds})
 
 documentation: |-
-  Finds the packets of a PUCG Packet Transmitter at any level, through multipath, and sends those that pass their CRC as PDUs of bytes. The constellation and the length come from each packet's header.
+  Finds the packets of a PUCG Packet Transmitter at any level, through multipath, and sends those that pass their CRC as PDUs of bytes. The constellation, the code and the length come from each packet's header.
 
-  Metadata: start (the input sample), snr_db, frequency (cycles a symbol), clock_ppm and constellation, and rx_time, rx_rate and rx_freq if the source tags them.
+  Metadata: start (the input sample), snr_db, frequency (cycles a symbol), clock_ppm, constellation, code and rounds, and rx_time, rx_rate and rx_freq if the source tags them.
 
   Offset: how far above the tuner's centre the signal lies. It needs the Sample Rate.
   Largest Offset: the further carrier offset that is searched for, in cycles a symbol.
   Taps: at 2 samples a symbol.
+  Turbo Rounds: how often, at most, a packet that does not decode is equalized again with the decoder's help.
 
   A Function Probe on "summary" gives a line for a QT GUI Label, with the count of failed packets.
 

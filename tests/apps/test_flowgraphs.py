@@ -301,7 +301,7 @@ def test_packet_radios_understand_each_other(tmp_path):
 
     script = "top.start(); until(lambda: top.transmitter.count() > 5); result = 0"
     drive(edited("packet_tx_usrp", tmp_path, sink), script)
-    sent = np.fromfile(tmp_path / "sent", np.complex64)[: 5 * 9120]
+    sent = np.fromfile(tmp_path / "sent", np.complex64)[: 5 * 20656]
     heard = through_rtl_sdr(sent, 30, np.random.default_rng(0))
     signal.resample_poly(heard, 128, 125).astype(np.complex64).tofile(tmp_path / "heard")
     script = "top.run(); result = top.receiver.count(), top.receiver.failed()"

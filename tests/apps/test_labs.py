@@ -1,13 +1,10 @@
 """Each row of each handout's table of expected results is run and checked."""
 
 import re
-from pathlib import Path
 
-import numpy as np
 import pytest
 
 from helpers import ROOT
-from pucg.cli import main
 from screen import drive
 
 
@@ -113,17 +110,3 @@ result = top.ser_sink.ser()
         <= drive(compiled["lab5_fading"], script, ppm=ppm, track_clock=int(track_clock))
         <= highest
     )
-
-
-@pytest.mark.parametrize("row", expected_results("lab6_packets"), ids=" ".join)
-def test_lab_6(compiled, row, tmp_path, monkeypatch):
-    size, snr_db, lowest, highest = map(float, row)
-    monkeypatch.chdir(tmp_path)
-    Path("file").write_bytes(data := np.random.default_rng(0).bytes(30000))
-    assert main(f"send file -o sent.cf32 --packet-size {size:g}".split()) == 0
-    count = drive(
-        compiled["lab6_packets"], "top.run(); result = top.receiver.count()", snr_db=snr_db
-    )
-    assert lowest <= count * size / len(data) <= highest
-    assert main(["receive", "lab6_received.cf32", "-o", "copy"]) == (lowest < 1)
-    assert lowest < 1 or Path("copy").read_bytes() == data

@@ -1,8 +1,5 @@
 """From a raw capture to symbols or bytes, in one command."""
 
-import json
-import struct
-from binascii import crc32
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +9,6 @@ from scipy import signal
 
 import pucg
 from helpers import COMPLEX_CHANNEL, RECORDINGS, blind_ser, link, mse_db, needs_recordings, rotated
-from pucg.cli import main
 from pucg.signals import PAPER_CHANNEL, noise
 from radios import through_the_air
 from truths import ax25_frames
@@ -132,46 +128,6 @@ def test_a_file_comes_back_from_an_rtl_sdr_capture(run):
     found = run("receive capture.cu8 --sample-rate 2.048e6 --symbol-rate 50e3 -o copy")
     assert Path("copy").read_bytes() == DATA
     assert found["centre_hz"] == pytest.approx(201_300, abs=20) and found["failed"] == 0
-
-
-@pytest.mark.parametrize("size", [0, 1, 1000, 1001])
-@pytest.mark.parametrize("options", ["", "--sps 3.7 --constellation 64qam --gap 0"])
-def test_files_of_any_size_come_back(run, size, options):
-    Path("file").write_bytes(DATA[:size])
-    run(f"send file -o sent.sigmf-meta {options}")
-    run(f"receive sent.sigmf-meta {options[:9]} -o copy")
-    assert Path("copy").read_bytes() == DATA[:size]
-
-
-def test_missing_packets_are_named(run, refusal, capsys):
-    run("send file -o sent.npy --packet-size 500")
-    parts = np.array_split(np.load("sent.npy"), 11)
-    np.save("heard.npy", np.concatenate([parts[k] for k in (1, 2, 6, 5, 5, 7, 8, 9)]))
-    assert "numbered from 0: 0, 3-4, 10" in refusal("receive heard.npy -o copy")
-    assert main(["receive", "heard.npy", "-o", "copy", "--partial", "--json"]) == 1
-    assert json.loads(capsys.readouterr().out.split("}")[-2] + "}")["bytes"] == 5500
-    assert Path("copy").read_bytes()[2500:5000] == DATA[2500:5000]
-
-
-def test_the_file_format_is_as_the_manual_states_it(run):
-    run("send file -o sent.npy --packet-size 3000")
-    receiver = pucg.PacketReceiver()
-    assert [packet.data for packet in receiver.process(np.load("sent.npy")) + receiver.flush()] == [
-        b"PUC\x01"
-        + struct.pack(">IHII", number, 3000, 5500, crc32(DATA))
-        + DATA[3000 * number :][:3000]
-        for number in (0, 1)
-    ]
-
-
-def test_plain_packets_are_joined(run, refusal):
-    np.save(
-        "sent.npy",
-        np.concatenate([pucg.PacketTransmitter().modulate(part) for part in (b"one ", b"two")]),
-    )
-    run("receive sent.npy -o copy")
-    assert Path("copy").read_bytes() == b"one two"
-    assert "no packet found" in refusal("receive sent.npy --sps 3 -o other")
 
 
 @pytest.mark.parametrize("size", [1e3, 1e30, np.nan])

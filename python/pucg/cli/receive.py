@@ -1,8 +1,8 @@
 """pucg receive"""
 
+import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,79 +15,68 @@ from pucg.cli.common import (
     print_summary,
     progress,
 )
-from pucg.files.outputs import Outputs
-from pucg.files.transfer import Assembler
-from pucg.packets.receiver import FEWEST_SPS, Packet, PacketReceiver
-from pucg.packets.search import PacketScout
-from pucg.receivers.capture import Capture
-
-NAMED_RUNS = 20
+from pucg.files.inbox import Inbox
+from pucg.packets.format import FEWEST_SPS
+from pucg.packets.listener import Listener
+from pucg.packets.receiver import Packet
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_capture_options(parser, 2)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the file of bytes")
-    parser.add_argument("--partial", action="store_true", help="keep it if packets are missing")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, help="the file of bytes, or - for a pipe"
+    )
+    parser.add_argument("--partial", action="store_true", help="keep files that have gaps")
     add_reading_options(parser)
 
 
-def _packets(capture: Capture, way: float | None, receiver: PacketReceiver) -> Iterator[Packet]:
-    for piece in progress(
-        capture.samples(way), capture.recording.count * receiver.sps / capture.sps
-    ):
-        yield from receiver.process(piece)
-    yield from receiver.flush()
-
-
-def _fault(assembler: Assembler, failed: int) -> str | None:
-    if not assembler.numbered:
-        return f"{failed} packets were damaged" if failed else None
-    if runs := assembler.missing():
-        named = [
-            str(first) if first == last else f"{first}-{last}" for first, last in runs[:NAMED_RUNS]
-        ]
-        count, more = (
-            sum(last + 1 - first for first, last in runs),
-            ", ..." * (len(runs) > NAMED_RUNS),
-        )
-        return f"{count} missing of the packets, numbered from 0: {', '.join(named)}{more}"
-    return None if assembler.is_whole() else "the file does not pass its CRC"
+def _packets(pieces: Iterable[np.ndarray], listener: Listener) -> Iterator[Packet]:
+    for piece in pieces:
+        yield from listener.process(piece)
+    yield from listener.flush()
 
 
 def run(arguments: Namespace) -> None:
-    capture = open_capture(arguments)
-    if capture.sps < FEWEST_SPS:
-        raise ValueError(
-            f"packets need at least {FEWEST_SPS} samples a symbol, not {capture.sps:g}"
-        )
-    capture, rate = replace(capture, raw=True), capture.recording.rate
-    with Outputs(arguments.force, capture.recording.files) as outputs:
-        with outputs.stage(arguments.output).open("w+b") as file:
-            found = capture.search(lambda sps: PacketScout(sps, arguments.backend))
-            if not found:
-                seen = "the signal is too weak, or is not these packets"
-                cause = seen if capture.centres else "the spectrum shows no signal of that width"
-                raise ValueError(
-                    f"{arguments.recording}: no packet found: {cause}; check the symbol rate"
-                )
-            way, assembler, sums = found[0], Assembler(file), np.zeros(3)
-            receiver = PacketReceiver(capture.sps_of(way), backend=arguments.backend)
-            for packet in _packets(capture, way, receiver):
-                assembler.add(packet.data)
-                sums += packet.snr_db, packet.frequency, packet.clock_ppm
-            fault, size = _fault(assembler, receiver.failed), file.seek(0, 2)
-        if not fault or arguments.partial:
-            outputs.commit()
+    capture = open_capture(arguments, stretch_symbols=1)
+    recording, sps = capture.recording, capture.sps
+    if sps < FEWEST_SPS:
+        raise ValueError(f"packets need at least {FEWEST_SPS} samples a symbol, not {sps:g}")
+    listener, count, sums = Listener(sps, capture.centre, arguments.backend), 0, np.zeros(3)
+    latest = ""
 
-    snr_db, frequency, ppm = (sums / max(1, receiver.received)).tolist()
-    offset = (way or 0) * capture.sps + frequency
-    summary: dict[str, Any] = {
-        "packets": receiver.received,
-        "failed": receiver.failed,
-        "bytes": size,
-    }
-    summary |= {"other_packets": assembler.others if assembler.numbered else None, "snr_db": snr_db}
-    summary |= {"centre_hz": rate and offset * rate / capture.sps, "carrier_offset": offset}
-    print_summary(summary | {"clock_ppm": ppm}, arguments.json)
-    if fault:
-        raise ValueError(fault + ("" if arguments.partial else "; --partial keeps the rest"))
+    def status() -> str:
+        return f"{count} packets, {listener.failed} failed, {inbox.files} files{latest}"
+
+    with Inbox(arguments.output, arguments.force, arguments.partial, recording.files) as inbox:
+        total = 0 if recording.live else recording.count
+        for packet in _packets(progress(recording.onwards().pieces(), total, status), listener):
+            inbox.add(packet.data)
+            count, latest = count + 1, f", SNR {packet.snr_db:.1f} dB"
+            sums += packet.snr_db, packet.frequency, packet.clock_ppm
+        if not count:
+            raise ValueError(f"{arguments.recording}: no packet found: {_cause(listener)}")
+        # What came through a pipe cannot be read again with --partial.
+        inbox.finish(listener.failed, keep_plain=recording.live)
+
+    snr_db, offset, ppm = (sums / count).tolist()
+    summary: dict[str, Any] = {"packets": count, "failed": listener.failed, "bytes": inbox.bytes}
+    names = [str(name) for name in inbox.names]
+    summary |= {"files": names if arguments.json else ", ".join(names) or None}
+    summary |= {"other_packets": inbox.others if inbox.files or inbox.others < count else None}
+    summary |= {"snr_db": snr_db, "centre_hz": recording.rate and offset * recording.rate / sps}
+    print_summary(summary | {"carrier_offset": offset, "clock_ppm": ppm}, arguments.json)
+    if len(names) > 1:
+        inbox.notes.append(f"there were {len(names)} files: {', '.join(names)}")
+    for note in inbox.notes:
+        print(f"pucg: {note}", file=sys.stderr)
+    if inbox.faults:
+        kept = arguments.partial or (recording.live and inbox.others == count)
+        raise ValueError(". ".join(inbox.faults) + ("" if kept else "; --partial keeps the rest"))
+
+
+def _cause(listener: Listener) -> str:
+    if listener.failed:
+        return f"{listener.failed} began, but were too weak or damaged"
+    if listener.saw_a_signal:
+        return "the signal is too weak, or is not these packets; check the symbol rate"
+    return "the spectrum shows no signal of that width; check the symbol rate"

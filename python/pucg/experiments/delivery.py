@@ -1,11 +1,13 @@
 """The share of packets that arrive, beside liquid-dsp's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from ctypes import c_long, c_void_p
 
 import numpy as np
 
 from pucg.experiments import peers
-from pucg.packets.receiver import PacketReceiver, PacketTransmitter
+from pucg.packets.receiver import PacketReceiver
+from pucg.packets.transmitter import PacketTransmitter
 from pucg.settings.constellations import power
 from pucg.signals import PAPER_CHANNEL, fir, noise, upsample
 
@@ -13,8 +15,12 @@ CHANNELS = {
     "No multipath": (1,),
     "Mild multipath": (1, 0.35j, -0.2),
     "The paper's channel": PAPER_CHANNEL,
+    "Proakis B": (0.407, 0.815, 0.407),
 }
-SNRS_DB, PAYLOAD, OFFSET = tuple(range(6, 21)), 125, 0.003
+SNRS_DB, PAYLOAD, OFFSET = (*(k / 2 for k in range(-2, 12)), *range(6, 21)), 125, 0.003
+# Debian's liquid-dsp has no convolutional codes. Of the others, Golay's with a soft Hamming code
+# inside it, at rate 1/4, needs the least SNR; Golay's alone has our default rate.
+STRONGEST_LIQUID, HALF_RATE_LIQUID = (b"g2412", b"h84"), (b"g2412", b"none")
 
 
 def stream_of(
@@ -33,25 +39,48 @@ def stream_of(
     )
 
 
+def liquid_frame(data: bytes, codes: tuple[bytes, bytes] = STRONGEST_LIQUID) -> np.ndarray:
+    x = np.empty(32 * len(data) + 2048, np.complex64)
+    send = peers.library("liquid").send_coded_frame
+    return x[: send(data, len(data), *codes, c_void_p(x.ctypes.data))]
+
+
+def liquid_frames_in(x: np.ndarray) -> int:
+    """With soft decisions."""
+    x = np.ascontiguousarray(x, np.complex64)
+    return peers.library("liquid").receive_coded_frames(c_void_p(x.ctypes.data), c_long(len(x)), 1)
+
+
 def delivered(channel: Sequence[complex], count: int) -> dict[str, list[float]]:
-    """For each of SNRS_DB."""
+    """For each of SNRS_DB. Once all have arrived twice running, the rest are not tried."""
     rng, receiver = np.random.default_rng(0), PacketReceiver()
-    links = {
+    links: dict[str, tuple[Callable, Callable]] = {
         "gr-pucg": (
             PacketTransmitter().modulate,
             lambda x: len(receiver.process(x) + receiver.flush()),
         )
     }
     if peers.library("liquid"):
-        links["liquid-dsp"] = peers.liquid_frame, peers.liquid_frames_in  # type: ignore[assignment]
-    shares = {}
-    for name, (modulate, receive) in links.items():
+        links["liquid-dsp"] = liquid_frame, liquid_frames_in
+    curves: dict[str, list[float]] = {name: [] for name in links}
+    for (modulate, receive), shares in zip(links.values(), curves.values(), strict=True):
         bursts = [modulate(rng.bytes(PAYLOAD)) for _ in range(count)]
-        shares[name] = [receive(stream_of(bursts, channel, snr, rng)) / count for snr in SNRS_DB]
-    return shares
+        for snr_db in SNRS_DB:
+            settled = shares[-2:] == [1, 1]
+            shares.append(
+                1 if settled else receive(stream_of(bursts, channel, snr_db, rng)) / count
+            )
+    return curves
+
+
+def snr_for(shares: Sequence[float], wanted: float = 0.9) -> float | None:
+    """The SNR at which this share first arrives."""
+    first = next((k for k, share in enumerate(shares) if share >= wanted), None)
+    if first is None:
+        return None
+    around = slice(max(0, first - 1), first + 1)
+    return float(np.interp(wanted, shares[around], SNRS_DB[around]))
 
 
 def snr_for_half(shares: Sequence[float]) -> float | None:
-    """The SNR at which half arrive."""
-    rising = np.maximum.accumulate(shares)
-    return float(np.interp(0.5, rising, SNRS_DB)) if rising[-1] >= 0.5 else None
+    return snr_for(shares, 0.5)

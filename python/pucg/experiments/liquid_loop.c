@@ -24,22 +24,34 @@ static float complex decide(float complex y) {
 LOOP(eqlms, 0.1f)
 LOOP(eqrls, 0.999f)
 
-// Writes a QPSK frame with a CRC-32 and no payload code, at 2 samples a symbol. Returns its length.
-long send_frame(const unsigned char* data, unsigned length, float complex* x) {
+// Writes a QPSK frame with a CRC-32 and these codes, at 2 samples a symbol. Returns its length.
+long send_coded_frame(const unsigned char* data, unsigned length, const char* outer,
+                      const char* inner, float complex* x) {
     static flexframegen generator;
-    flexframegenprops_s properties = {LIQUID_CRC_32, LIQUID_FEC_NONE, LIQUID_FEC_NONE,
-                                      LIQUID_MODEM_QPSK};
-    if (!generator) generator = flexframegen_create(&properties);
+    flexframegenprops_s properties = {LIQUID_CRC_32, liquid_getopt_str2fec(outer),
+                                      liquid_getopt_str2fec(inner), LIQUID_MODEM_QPSK};
+    if (!generator) generator = flexframegen_create(NULL);
+    flexframegen_setprops(generator, &properties);
     flexframegen_assemble(generator, NULL, data, length);
     long count = flexframegen_getframelen(generator);
     flexframegen_write_samples(generator, x, count);
     return count;
 }
 
-long receive_frames(float complex* x, long count) {
+long send_frame(const unsigned char* data, unsigned length, float complex* x) {
+    return send_coded_frame(data, length, "none", "none", x);
+}
+
+long receive_coded_frames(float complex* x, long count, int soft) {
     flexframesync receiver = flexframesync_create(NULL, NULL);
+    flexframesync_decode_header_soft(receiver, soft);
+    flexframesync_decode_payload_soft(receiver, soft);
     flexframesync_execute(receiver, x, count);
     long valid = flexframesync_get_framedatastats(receiver).num_payloads_valid;
     flexframesync_destroy(receiver);
     return valid;
+}
+
+long receive_frames(float complex* x, long count) {
+    return receive_coded_frames(x, count, 0);
 }

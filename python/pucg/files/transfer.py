@@ -1,92 +1,158 @@
-"""A file as numbered packets. docs/packets.md states this format, and a test pins it."""
+"""A file as packets, with more of them to repair losses. docs/packets.md states both versions.
 
+A file is cut into groups. Any k of a group's packets give its k parts, by a Reed-Solomon code.
+"""
+
+import os
 import struct
 from binascii import crc32
-from collections.abc import Iterator
-from typing import BinaryIO
-
-import numpy as np
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import pairwise, zip_longest
+from math import ceil
+from random import Random
+from typing import Any, BinaryIO, NamedTuple
 
 from pucg.packets.format import MAX_BYTES
-from pucg.signals import spans_of
 
-# The mark, the version, the packet's number; then the bytes a packet, the file's size and its CRC.
-HEADER = struct.Struct(">3sBIHII")
-MARK, VERSION = b"PUC", 1
-LARGEST_PART, LARGEST_FILE, MOST_PACKETS = MAX_BYTES - HEADER.size, 2**32 - 1, 2**24
+# After the mark and the version: the packet's number, the bytes a packet, the file's size and CRC.
+HEADER_1 = struct.Struct(">3sBIHII")
+# Or: the file's identity; the group's offset, size and CRC; the share's number; whether it is last.
+HEADER_2 = struct.Struct(">3sBIIIIB?")
+MARK = b"PUC"
+LARGEST_FILE, MOST_PACKETS, MOST_SHARES, LARGEST_GROUP = 2**32 - 1, 2**24, 256, 2**20
+# Bytes, and packets, whose groups are sent in turn, so that a fade costs each of them a little.
+WINDOW_BYTES, WINDOW_PACKETS = 2**23, 2**13
+# Packets that say no more than that a stream has ended.
+ENDINGS = 4
+
+
+@lru_cache(maxsize=8)
+def _coder(kind: str, needed: int) -> Any:
+    """zfec's Encoder or Decoder. Each takes milliseconds to make."""
+    import zfec
+
+    return getattr(zfec, kind)(needed, MOST_SHARES)
+
+
+class Group(NamedTuple):
+    offset: int
+    size: int
+    check: int
+    part: int  # bytes in each share
+    last: bool
+
+    @property
+    def needed(self) -> int:
+        return -(-self.size // self.part) if self.size else 1
+
+    def joined(self, shares: dict[int, bytes]) -> bytes | None:
+        """The bytes, from as many shares as are needed; or None if they fail their CRC."""
+        numbers = sorted(shares)
+        parts = [shares[number] for number in numbers]
+        if numbers[-1] >= self.needed > 1:
+            parts = _coder("Decoder", self.needed).decode(parts, numbers)
+        data = b"".join(parts)[: self.size]
+        return data if crc32(data) == self.check else None
+
+
+class Share(NamedTuple):
+    file: tuple[int, ...]  # version 2's identity; or version 1's bytes a packet, size and CRC
+    group: Group
+    number: int
+    data: bytes
+
+
+def share_in(packet: bytes) -> Share | None:
+    """None if the packet is not part of a file, or passes a limit."""
+    if packet[:4] == MARK + b"\1" and len(packet) >= HEADER_1.size:
+        _, _, number, part, size, check = HEADER_1.unpack_from(packet)
+        data, offset = packet[HEADER_1.size :], number * part
+        if part and len(data) == min(part, size - offset) and size <= part * MOST_PACKETS:
+            group = Group(offset, len(data), crc32(data), len(data), offset + len(data) == size)
+            return Share((part, size, check), group, 0, data)
+    if packet[:4] == MARK + b"\2" and len(packet) >= HEADER_2.size:
+        _, _, identity, offset, size, check, number, last = HEADER_2.unpack_from(packet)
+        data = packet[HEADER_2.size :]
+        if size <= min(LARGEST_GROUP, MOST_SHARES * len(data), LARGEST_FILE - offset):
+            return Share((identity,), Group(offset, size, check, len(data), last), number, data)
+    return None
+
+
+def largest_part(version: int) -> int:
+    return MAX_BYTES - (HEADER_1 if version == 1 else HEADER_2).size
 
 
 def _size_and_check(file: BinaryIO) -> tuple[int, int]:
-    file.seek(0)
-    check = 0
-    while data := file.read(2**20):
+    if (size := file.seek(0, 2)) > LARGEST_FILE:
+        raise ValueError(f"a file may have at most {LARGEST_FILE} bytes")
+    check = file.seek(0)
+    for data in iter(partial(file.read, 2**20), b""):
         check = crc32(data, check)
-    return file.tell(), check
-
-
-def _packet_count(size: int, part: int) -> int:
-    return max(1, -(-size // part))
-
-
-def split(file: BinaryIO, part: int) -> Iterator[bytes]:
-    """The packets of a file, each with `part` of its bytes."""
-    size = file.seek(0, 2)
-    if size > LARGEST_FILE or _packet_count(size, part) > MOST_PACKETS:
-        raise ValueError(f"a file may have at most {LARGEST_FILE} bytes and {MOST_PACKETS} packets")
-    size, check = _size_and_check(file)
     file.seek(0)
-    for number in range(_packet_count(size, part)):
-        yield HEADER.pack(MARK, VERSION, number, part, size, check) + file.read(part)
+    return size, check
 
 
-class Assembler:
-    """Puts together the first file that it meets. Until then, it joins packets as they come."""
+def _even(total: int, most: int) -> Iterator[tuple[int, int]]:
+    """The fewest ranges of at most this length, as alike as can be."""
+    count = max(1, -(-total // most))
+    return pairwise(total * number // count for number in range(count + 1))
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._identity = file, (0, 0, 0)
-        self._arrived = np.zeros(0, bool)
-        self.others = 0  # packets that are not part of that file
 
-    @property
-    def numbered(self) -> bool:
-        return len(self._arrived) > 0
+def numbered_packets(file: BinaryIO, part: int) -> Iterator[bytes]:
+    """Version 1, which has no repair."""
+    size, check = _size_and_check(file)
+    if size > part * MOST_PACKETS:
+        raise ValueError(f"a file may have at most {MOST_PACKETS} packets")
+    for number in range(max(1, -(-size // part))):
+        yield HEADER_1.pack(MARK, 1, number, part, size, check) + file.read(part)
 
-    def add(self, packet: bytes) -> None:
-        if not self._add_part(packet):
-            self.others += 1
-            if not self.numbered:
-                self._file.write(packet)
 
-    def missing(self) -> list[tuple[int, int]]:
-        """The first and last number of each run of packets that did not come."""
-        return [(first, stop - 1) for first, stop in spans_of(~self._arrived).tolist()]
+class Splitter:
+    """Version 2. Packets hold up to `part` bytes, and `repair` is the share of further ones."""
 
-    def is_whole(self) -> bool:
-        return _size_and_check(self._file) == self._identity[1:]
+    def __init__(self, part: int, repair: float) -> None:
+        self._part, self._repair = part, repair
+        self._most = min(int(MOST_SHARES / (1 + repair)), LARGEST_GROUP // part)
+        self.window = part * min(WINDOW_PACKETS, WINDOW_BYTES // part)
+        self.repair_packets = 0
 
-    def _add_part(self, packet: bytes) -> bool:
-        if len(packet) < HEADER.size:
-            return False
-        mark, version, number, part, size, check = HEADER.unpack_from(packet)
-        data = packet[HEADER.size :]
-        if (
-            (mark, version) != (MARK, VERSION)
-            or not part
-            or len(data) != min(part, size - number * part)
-        ):
-            return False
-        if not number < _packet_count(size, part) <= MOST_PACKETS:
-            return False
-        if not self.numbered:
-            self._identity, self._arrived = (
-                (part, size, check),
-                np.zeros(_packet_count(size, part), bool),
-            )
-            self._file.truncate(0)
-            self._file.truncate(size)
-        if (part, size, check) != self._identity:
-            return False
-        self._file.seek(number * part)
-        self._file.write(data)
-        self._arrived[number] = True
-        return True
+    def of_file(self, file: BinaryIO) -> Iterator[bytes]:
+        """Its CRC is its identity, so that a second sending fills the gaps of the first."""
+        size, check = _size_and_check(file)
+        for start, stop in _even(-(-size // self._part), self.window // self._part):
+            offset, end = start * self._part, min(size, stop * self._part)
+            yield from self._window(check, offset, file.read(end - offset), end == size)
+
+    def of_stream(self, pieces: Iterable[tuple[bytes, bool]]) -> Iterator[bytes]:
+        """Each piece has at most `window` bytes, and says whether it is the last."""
+        identity, offset = int.from_bytes(os.urandom(4), "big"), 0
+        for data, last in pieces:
+            if offset + len(data) > LARGEST_FILE:
+                raise ValueError(f"a stream may have at most {LARGEST_FILE} bytes")
+            for _ in range(1 if data else ENDINGS):
+                yield from self._window(identity, offset, data, last)
+            offset += len(data)
+
+    def _window(self, identity: int, offset: int, data: bytes, last: bool) -> Iterator[bytes]:
+        groups = []
+        for start, stop in _even(-(-len(data) // self._part), self._most):
+            own, at = data[start * self._part : stop * self._part], start * self._part
+            ends = last and at + len(own) == len(data)
+            groups.append(self._group(identity, offset + at, own, ends))
+        # In a new order each turn, or losses that come at a steady pace would all hit one group.
+        order = Random(offset)
+        for turn in zip_longest(*groups):
+            yield from filter(None, order.sample(turn, len(turn)))
+
+    def _group(self, identity: int, offset: int, data: bytes, last: bool) -> Iterator[bytes]:
+        needed, check = max(1, -(-len(data) // self._part)), crc32(data)
+        part, count = -(-len(data) // needed), needed + ceil(needed * self._repair - 1e-9)
+        parts = [data[part * k : part * (k + 1)].ljust(part, b"\0") for k in range(needed)]
+        for number in range(count):
+            if number < needed or needed == 1:
+                share = parts[number % needed]
+            else:
+                (share,) = _coder("Encoder", needed).encode(parts, [number])
+            self.repair_packets += number >= needed
+            yield HEADER_2.pack(MARK, 2, identity, offset, len(data), check, number, last) + share

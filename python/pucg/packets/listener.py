@@ -1,0 +1,130 @@
+"""Packets from a radio's raw samples, wherever in the band they are and however they drift."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from pucg.frontend.front_end import SPS, FrontEnd
+from pucg.frontend.spectrum import likely_centres, spectrum_of
+from pucg.packets.receiver import Packet, PacketReceiver
+from pucg.recording import Recording
+from pucg.signals import wrapped
+
+# Symbols between decisions to retune, unless that is more than so many samples; and steps kept.
+STEP, FEWEST_SYMBOLS, MOST_SAMPLES, KEPT_STEPS = 2**13, 2**10, 2**21, 3
+# In symbol rates: the offset at which to retune, and that within which a search finds a header.
+RETUNE, REACH = 0.01, 0.12
+# Symbols by which searches overlap, so that one of them has the whole of any header.
+OVERLAP = 512
+# Symbols that the filters need before a packet.
+LEAD = 32
+
+
+class Listener:
+    """Follows one signal, and searches the spectrum whenever no header comes.
+
+    `centre` is in cycles a sample; with one, only its surroundings are searched. A packet's
+    `frequency` is counted from the middle of the band.
+    """
+
+    def __init__(self, sps: float, centre: float | None = None, backend: str = "auto") -> None:
+        self._sps, self._anywhere, self._backend = sps, centre is None, backend
+        self._step = round(sps * min(STEP, max(FEWEST_SYMBOLS, MOST_SAMPLES / sps)))
+        self._receiver = PacketReceiver(SPS, backend=backend)
+        self._scout = PacketReceiver(SPS, max_offset=REACH, backend=backend)
+        self._kept: deque[np.ndarray] = deque()
+        self._first = self._count = self._searched = self._headers = 0  # of the kept samples
+        self._front_end, self._origin = self._tuned(centre or 0.0), 0
+        self.saw_a_signal = False
+
+    @property
+    def failed(self) -> int:
+        return self._receiver.failed
+
+    def process(self, x: np.ndarray) -> list[Packet]:
+        packets = []
+        while len(x):
+            some, x = np.split(x, [self._step - self._count % self._step])
+            self._kept.append(some)
+            self._count += len(some)
+            packets += self._receive(self._front_end.process(some))
+            if self._count % self._step == 0:
+                packets += self._retune(ended=False)
+                while self._count - self._first > (KEPT_STEPS - 1) * self._step:
+                    self._first += len(self._kept.popleft())
+        return packets
+
+    def flush(self) -> list[Packet]:
+        packets = self._finish()
+        while found := self._retune(ended=True):
+            packets += found
+        return packets
+
+    def _tuned(self, centre: float) -> FrontEnd:
+        return FrontEnd(1, 1 / self._sps, wrapped(centre), backend=self._backend)
+
+    def _receive(self, samples: np.ndarray) -> list[Packet]:
+        return self._placed(self._receiver.process(samples))
+
+    def _finish(self) -> list[Packet]:
+        return self._receive(self._front_end.flush()) + self._placed(self._receiver.flush())
+
+    def _sample(self, position: float) -> int:
+        return self._origin + round(position * self._front_end.step)
+
+    def _placed(self, packets: list[Packet]) -> list[Packet]:
+        tuned = self._front_end.centre * self._sps
+        return [
+            replace(each, start=self._sample(each.start), frequency=tuned + each.frequency)
+            for each in packets
+        ]
+
+    def _retune(self, ended: bool) -> list[Packet]:
+        """Tuning anew goes back over kept samples, so that no packet has a step in its carrier."""
+        receiver, centre = self._receiver, None
+        heard, self._headers = receiver.headers > self._headers, receiver.headers
+        if heard:
+            self._searched = self._sample(receiver.latest.start + LEAD * SPS)
+        if ended or not (heard or receiver.busy):
+            start = max(self._first, self._searched)
+            centre = self._search(self._since(start), thorough=ended and not receiver.headers)
+            self._searched = max(start, self._count - round(OVERLAP * self._sps))
+        elif abs(receiver.latest.frequency) > RETUNE:
+            start = max(self._origin, self._sample(receiver.settled - LEAD * SPS))
+            if start >= self._first:
+                centre = self._front_end.centre + receiver.latest.frequency / self._sps
+        if centre is None:
+            return []
+        receiver.reset()
+        receiver.latest = receiver.latest._replace(frequency=0.0)
+        self._front_end, self._origin = self._tuned(centre), start
+        packets = self._receive(self._front_end.process(self._since(start)))
+        return packets + self._finish() if ended else packets
+
+    def _since(self, start: int) -> np.ndarray:
+        return np.concatenate([*self._kept, np.zeros(0, np.float32)])[start - self._first :]
+
+    def _search(self, x: np.ndarray, thorough: bool) -> float | None:
+        """The centre of a header that is out of the receiver's reach."""
+        if len(x) < 4 * LEAD * self._sps:
+            return None
+        tuned, centres, scout = self._front_end.centre, [], self._scout
+        if self._anywhere:
+            spectrum = spectrum_of(Recording.of(x), self._sps, len(x))
+            centres = likely_centres(spectrum, self._sps, x.dtype.kind != "c")
+            self.saw_a_signal |= bool(centres)
+        if not (self._anywhere and self._receiver.headers):
+            centres.append(tuned)
+        if thorough and self._anywhere:
+            # Fading or a receiver's own filter can put the spectrum's middle off the carrier.
+            sides = 1.5 * REACH / self._sps * np.array([1, -1])
+            centres += [centre + side for centre in centres[:2] for side in sides]
+        for centre in centres:
+            front_end, before = self._tuned(centre), scout.headers
+            scout.process(np.concatenate([front_end.process(x), front_end.flush()]))
+            scout.flush()
+            found = centre + scout.latest.frequency / self._sps
+            if scout.headers > before and abs(wrapped(found - tuned)) * self._sps > RETUNE:
+                return found
+        return None

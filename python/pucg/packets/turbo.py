@@ -1,0 +1,262 @@
+"""Turbo equalization of one frame: the equalizer and the decoder teach each other in turn."""
+
+from math import ceil, floor, tau
+from typing import NamedTuple
+
+import numpy as np
+
+from pucg.engine.interface import ONE_SAMPLE
+from pucg.engine.pulses import low_pass
+from pucg.engine.tools import make_interpolator
+from pucg.packets import pilots
+from pucg.packets.channel import GUARD, HOP, Channel, fit_known, powers, spectra_of
+from pucg.packets.code import Decoders, Decoding
+from pucg.packets.format import GROUP, PILOT, Frame
+from pucg.packets.pilots import CELL
+
+# Known symbols before a frame to which its channel is first fitted: whole cells.
+MOST_KNOWN = 5 * CELL
+# Iterations of the decoder in a round; rounds in all; and rounds with no gain after which to stop.
+ITERATIONS, MOST_ROUNDS, PATIENCE = 6, 24, 4
+# A sample of this many times the median magnitude is an impulse, and is blanked.
+IMPULSE = 7
+# Blocks over which the noise is measured, where it differs from the rest of the frame's.
+NOISE_BLOCKS = 5
+# With less noise than this, the data round the pilots limit the search's clock, and it is refined.
+NOISE_OF_SEARCH = 0.05
+WITHIN_CELL = ((np.arange(CELL) - (CELL - 1) / 2) / CELL).astype(np.float32)
+
+
+class Timing(NamedTuple):
+    """Clock and carrier at a symbol. Time counts symbols, and phase cycles."""
+
+    position: float  # a sample
+    step: float = 2.0
+    frequency: float = 0.0
+    ramp: float = 0.0
+
+    def after(self, symbols: float) -> "Timing":
+        position, frequency = (
+            self.position + symbols * self.step,
+            self.frequency + symbols * self.ramp,
+        )
+        return Timing(position, self.step, frequency, self.ramp)
+
+
+class Decoded(NamedTuple):
+    data: bytes
+    known: np.ndarray  # the last symbols, for the next frame to begin with
+    timing: Timing  # at the first of those
+    snr: float  # after the equalizer
+    frequency: float  # in the middle
+    rounds: int  # after the first
+
+
+class TurboEqualizer:
+    """`reach` is the symbols that a channel's response may span to each side of its main path."""
+
+    def __init__(self, reach: int, rounds: int, backend: str) -> None:
+        self.reach, self.rounds, self.decoders = reach, rounds, Decoders(backend)
+        self.interpolator = make_interpolator(low_pass(1), backend)
+
+    def extent(self, timing: Timing, symbols: int) -> tuple[int, int]:
+        """The samples that are needed for so many symbols, the known ones included."""
+        first, last = timing.after(-self.reach), timing.after(symbols + self.reach)
+        return floor(first.position), ceil(last.position)
+
+    def decode(
+        self, samples: np.ndarray, timing: Timing, known: np.ndarray, frame: Frame
+    ) -> Decoded | None:
+        """`timing` is that of known[0], and counts these samples."""
+        state = FrameEstimate(self, samples, timing, known, frame)
+        decoding, fewest, gained = Decoding(frame.code, self.decoders), np.inf, 0
+        for rounds in range(self.rounds + 1):
+            # With no round to come, the decoder has their iterations too.
+            last = rounds == self.rounds
+            failing = decoding.run(state.soft_bits(), ITERATIONS * (8 if last else 1))
+            if not failing:
+                return state.result(decoding, rounds)
+            if failing < 0.97 * fewest:
+                fewest, gained = failing, rounds
+            if last or rounds - gained >= PATIENCE:
+                break
+            state.learn(*frame.mapping.expected(frame.filled(decoding.beliefs())))
+        return None
+
+
+class FrameEstimate:
+    """Symbol n arrives as gain[n] · symbol[n] through its block's response, at `timing`.
+
+    The gain is what changes fast, in all paths alike. Arrays of symbols begin with the known ones
+    and fill whole blocks.
+    """
+
+    def __init__(
+        self,
+        owner: TurboEqualizer,
+        samples: np.ndarray,
+        timing: Timing,
+        known: np.ndarray,
+        frame: Frame,
+    ) -> None:
+        self._interpolator, self._known, self._frame = owner.interpolator, known, frame
+        self._end = len(known) + frame.length
+        self._count = -(-self._end // HOP) * HOP
+        self._pilots = slice(len(known) + PILOT, self._end, GROUP)
+        # Silence on both sides, as far as the guards and any clock reach.
+        lead = 2 * GUARD + 64 + self._count // 32
+        self._samples = np.zeros((len(samples), 2 * (lead + self._count + GUARD)), np.complex64)
+        self._timing = timing._replace(position=timing.position + lead)
+        self._lead, held = lead, self._samples[:, lead : lead + samples.shape[1]]
+        held[:] = samples
+        sizes = np.abs(held)
+        usual = np.partition(sizes[:, ::16], sizes.shape[1] // 20)[:, sizes.shape[1] // 20, None]
+        if (impulses := sizes > IMPULSE * usual).any():
+            held[impulses] = 0
+
+        tone = self._carrier(0, len(known))
+        fit = fit_known(self._read(0, len(known)) * tone, tone, known, owner.reach)
+        held -= fit.offsets[:, None].astype(np.complex64)
+        whitening = fit.whitening.astype(np.complex64)
+        held[:] = whitening @ held if len(held) > 1 else whitening[0, 0] * held
+        self._channel = Channel(fit)
+        if frame.length > pilots.COHERENT * CELL:
+            self._search()
+        self._transform()
+        symbols, noise = self._channel.equalize(self._spectra, None, np.ones(1, np.float32))
+        self._symbols = symbols.ravel()
+        if len(known) == MOST_KNOWN and noise[0] < NOISE_OF_SEARCH:
+            self._refine_clock()
+        self._measure(noise)
+        means = np.zeros(self._count, np.complex64)
+        means[: len(known)], means[self._pilots] = known, frame.pilots
+        self._gain = np.zeros(self._count, np.complex64)
+        self._follow(means, None)
+
+    def _read(self, first: float, symbols: int) -> np.ndarray:
+        """Two samples for each symbol."""
+        timing, x = self._timing.after(first), np.empty((len(self._samples), 2 * symbols), "c8")
+        position = round((timing.position + 1 - low_pass(1).shape[1] // 2) * ONE_SAMPLE)
+        for row, values in zip(self._samples, x, strict=True):
+            self._interpolator.run(row, position, round(timing.step / 2 * ONE_SAMPLE), values)
+        return x
+
+    def _carrier(self, first: float, symbols: int) -> np.ndarray:
+        """What takes the carrier off those samples. Within a group its frequency is steady."""
+        _, _, frequency, ramp = self._timing
+        times = first + GROUP * np.arange(-(-symbols // GROUP)) + GROUP / 2
+        cycles = (times * (frequency + ramp / 2 * times) % 1).astype(np.float32)
+        within = np.arange(-GROUP / 2, GROUP / 2, 0.5, np.float32)
+        angles = (frequency + ramp * times).astype(np.float32)[:, None] * within + cycles[:, None]
+        angles = angles.ravel()[: 2 * symbols] * np.float32(-tau)
+        tone = np.empty(len(angles), np.complex64)
+        tone.real, tone.imag = np.cos(angles), np.sin(angles)
+        return tone
+
+    def _search(self) -> None:
+        known, frame = len(self._known), self._frame
+        margin = ceil(pilots.margin(self._end) / 2)
+        span = known - margin, frame.length + 2 * margin
+        x = self._read(*span) * self._carrier(*span)
+        found = pilots.search(x, frame.pilots, known, *self._channel.filter())
+        middle = self._timing.after(known / 2)
+        step, frequency = middle.step * (1 + found.stretch), middle.frequency + found.frequency
+        self._timing = Timing(middle.position, step, frequency, found.ramp).after(-known / 2)
+
+    def _transform(self) -> None:
+        span, self._retimed = (-GUARD, self._count + 2 * GUARD), False
+        self._spectra = spectra_of(self._read(*span) * self._carrier(*span), 2)
+
+    def _refine_clock(self) -> None:
+        """A Gauss-Newton step on the pilots' errors. Their differences leave out the gain."""
+        middle, pilots = len(self._known) / 2, self._frame.pilots.conj()
+        slopes = self._channel.slopes() * (np.arange(self._count, dtype=np.float32) - middle)
+        errors, model = (np.diff(each[self._pilots] * pilots) for each in (self._symbols, slopes))
+        stretch = -float(np.vdot(model, errors).real / (np.vdot(model, model).real + 1e-30))
+        stretch = min(max(stretch, -0.25 / self._end), 0.25 / self._end)
+        self._symbols += stretch * slopes
+        timing = self._timing.after(middle)
+        self._timing = timing._replace(step=timing.step * (1 + stretch)).after(-middle)
+        self._retimed = True
+
+    def _measure(self, noise: np.ndarray) -> None:
+        """The noise that the model expects is put right by as much as the pilots clearly differ."""
+        blocks = np.arange(*self._pilots.indices(self._count)) // HOP
+        noise = noise.repeat(self._count // HOP // len(noise))
+        errors = pilots.noise_at(self._symbols[self._pilots] * self._frame.pilots.conj())
+        sums, counts = (
+            np.convolve(np.bincount(blocks, each, len(noise)), np.ones(NOISE_BLOCKS))
+            for each in (errors / noise[blocks], None)
+        )
+        whole = _clear_part(sums.sum() / counts.sum(), len(errors))
+        local = _clear_part((sums + whole) / (counts + 1) / whole, (counts + 1) / 2)
+        self._noise = (noise * whole * local[NOISE_BLOCKS // 2 :][: len(noise)]).astype(np.float32)
+
+    def _follow(self, means: np.ndarray, variances: np.ndarray | None) -> None:
+        """Fit the gain to the equalizer's output."""
+        cells, precisions = -(-self._end // CELL), np.repeat(1 / self._noise, HOP // CELL)
+        sums = (self._symbols * means.conj()).reshape(-1, CELL).sum(axis=1)
+        if variances is not None:
+            sums -= (self._gain * variances).reshape(-1, CELL).sum(axis=1)
+        weights = powers(means).reshape(-1, CELL).sum(axis=1)
+        gains = pilots.smoothed((sums * precisions)[:cells], (weights * precisions)[:cells])
+        self._cells = gains = gains.astype(np.complex64)
+        lines = np.gradient(gains)[:, None] * WITHIN_CELL + gains[:, None]
+        self._gain[: lines.size] = lines.ravel()
+
+    def soft_bits(self) -> np.ndarray:
+        frame, at = self._frame, self._frame.data_at + len(self._known)
+        strengths = powers(self._gain) + np.float32(1e-12)
+        symbols = (self._symbols * self._gain.conj() * (1 / strengths)).take(at)
+        snrs = (strengths.reshape(-1, HOP) / self._noise[:, None]).take(at)
+        self._snr = float(snrs.mean())
+        soft = np.empty(len(at) * frame.mapping.bits_per_symbol, np.float32)
+        frame.mapping.write_soft_bits(symbols, 1 / self._snr, soft)
+        soft *= np.repeat(snrs / np.float32(self._snr), frame.mapping.bits_per_symbol)
+        return soft[: frame.code.bits]
+
+    def learn(self, data: np.ndarray, doubts: np.ndarray) -> None:
+        """Fit everything again to the data symbols' means and variances, and equalize again."""
+        known, guarded = len(self._known), np.zeros(self._count + 2 * GUARD, np.complex64)
+        means, variances = guarded[GUARD:-GUARD], np.zeros(self._count, np.float32)
+        means[:known], means[known : self._end] = self._known, self._frame.among_pilots(data)
+        variances[known:][self._frame.data_at] = doubts
+        self._follow(means, variances)
+        means *= self._gain
+        variances = (variances * powers(self._gain)).reshape(-1, HOP).mean(axis=1)
+        if self._retimed:
+            self._transform()
+        late, later = self._channel.refit(self._spectra, guarded, variances)
+        if later:
+            position, step = self._timing[:2]
+            late, step = late - later / 2, step + later / HOP
+            if abs(late) < GUARD and abs(step / 2 - 1) < 0.01:
+                self._timing = self._timing._replace(position=position + late, step=step)
+                self._transform()
+        symbols, noise = self._channel.equalize(self._spectra, guarded, variances)
+        self._symbols = symbols.ravel()
+        self._measure(noise)
+
+    def result(self, decoding: Decoding, rounds: int) -> Decoded:
+        frame = self._frame
+        count = min(MOST_KNOWN, self._end // CELL * CELL)
+        data = frame.mapping.symbols(frame.filled(decoding.beliefs() > 0))
+        known = np.concatenate([self._known, frame.among_pilots(data)])[-count:]
+        products = self._symbols[self._end - count : self._end] * known.conj()
+        sums = products.reshape(-1, CELL).sum(axis=1)
+        further = np.angle(np.vdot(sums[:-2], sums[2:])) / (2 * CELL * tau)
+        middle = self._timing.after(self._end - count / 2)
+        profile = powers(self._channel.response[:, -1]).sum(axis=0) ** 2
+        late = profile @ (np.arange(len(profile)) + 1 - len(profile) // 2) / (profile.sum() + 1e-30)
+        position = middle.position - self._lead + round(late)
+        timing = Timing(position, middle.step, middle.frequency + float(further)).after(-count / 2)
+        turning = np.angle(np.vdot(self._cells[:-1], self._cells[1:])) / (CELL * tau)
+        frequency = self._timing.after(self._end / 2).frequency + float(turning)
+        decoded = np.packbits(decoding.bits()).tobytes()
+        return Decoded(decoded, known, timing, self._snr, frequency, rounds)
+
+
+def _clear_part(ratio: np.ndarray, count: np.ndarray | int) -> np.ndarray:
+    """A ratio of powers from so many values, brought towards one by its standard deviation."""
+    logarithm = np.log(ratio + 1e-9)
+    return np.exp(logarithm - np.clip(logarithm, -1.2 * count**-0.5, 1.2 * count**-0.5))
