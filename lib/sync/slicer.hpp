@@ -61,7 +61,7 @@ public:
             });
         body([this](auto value) PUCG_LAMBDA {
             decltype(value.re) unused{};
-            return search(value, unused);
+            return this->search(value, unused);
         });
     }
     // A whole number below `count()` that differs for each point.

@@ -9,7 +9,6 @@ import pmt
 from numpy.typing import ArrayLike
 
 from pucg.blocks.control import ControlledBlock
-from pucg.blocks.radio_tags import RadioTags
 from pucg.receivers.equalizer import Equalizer, Events
 from pucg.receivers.phases import State
 from pucg.settings.algorithms import Algorithm
@@ -52,7 +51,6 @@ class equalizer_cc(ControlledBlock):
         super().__init__("equalizer_cc", core, [item] * core.inputs, outputs, 1, core.sps)
         if len(core.training):
             self.ACTIONS = (*self.ACTIONS, "retrain")
-        self._radio = RadioTags()
         self._training_key = pmt.intern(training_tag) if training_tag else None
         self._tag_is_missing = bool(training_tag)
         self._started_at = monotonic()
@@ -72,6 +70,10 @@ class equalizer_cc(ControlledBlock):
 
     def clock_ppm(self) -> float:
         return self.core.clock_ppm
+
+    def lost(self) -> int:
+        """Samples that the radio has dropped."""
+        return self.radio.lost
 
     def evm(self) -> float:
         """Recent rms error as a fraction of the constellation's rms."""
@@ -112,9 +114,9 @@ class equalizer_cc(ControlledBlock):
                     self._tag_is_missing = False
             events = core.run(inputs, *outputs)
             places = [core.locate(taken + tag.offset - read) for tag in tags]
-        self._radio.note(tags)
+        self.radio.note(tags)
         for tag, (output, later) in zip(tags, places, strict=True):
-            value = self._radio.resampled(tag, core.sps, later)
+            value = self.radio.resampled(tag, core.sps, later)
             self.tag_outputs(
                 len(outputs), written + max(0, output - given), tag.key, value, tag.srcid
             )

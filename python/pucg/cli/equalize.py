@@ -12,12 +12,12 @@ from pucg.cli.common import (
     add_capture_options,
     add_file_options,
     open_capture,
+    open_signal,
     print_summary,
     progress,
     stage_taps_and_plot,
 )
 from pucg.files.outputs import Facts, Outputs, signal_writer, write_taps
-from pucg.files.sources import open_source
 from pucg.measure.score import Score
 from pucg.receivers.burst import MIN_TRAINING
 from pucg.receivers.capture import REACH, Capture
@@ -154,7 +154,7 @@ def run(arguments: Namespace) -> None:
     capture = open_capture(arguments)
     recording, known = (
         capture.recording,
-        arguments.training and open_source(arguments.training, arguments.format),
+        arguments.training and open_signal(arguments, "training"),
     )
     job, rate = Job(arguments, capture, known), recording.rate
 

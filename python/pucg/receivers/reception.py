@@ -4,9 +4,9 @@ from math import floor
 
 import numpy as np
 
+from pucg.acquisition.finder import Sighting
 from pucg.engine.interface import NEVER, EqualizerEngine, Layout, Status, Target
 from pucg.frontend.history import History
-from pucg.receivers.finder import Sighting
 from pucg.receivers.link import lead_in
 
 

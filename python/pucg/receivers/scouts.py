@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from pucg.acquisition.finder import Finder
 from pucg.receivers.capture import Finding
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
-from pucg.receivers.finder import Finder
 from pucg.recording import finite
 from pucg.settings.constellations import power
 from pucg.theory import regressors
@@ -22,7 +22,7 @@ class TrainingScout:
         self, points: np.ndarray, training: np.ndarray, sps: int, max_offset: float, taps: int
     ) -> None:
         self._layout = equalizer_layout(min(128, max(taps, 31, 8 * sps)), points, sps)
-        self._finder = Finder(self._layout, training, max_offset, len(training))
+        self._finder = Finder(self._layout, training, max_offset)
         self.finding: Finding | None = None
         self.sure = False
 

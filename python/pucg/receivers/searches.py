@@ -48,9 +48,8 @@ class Seeking(Phase):
             if isinstance(found, int):
                 self.searched += max(1, found // layout.sps)
                 continue
-            timed = detector.retime(found)[0] if detector.ambiguous else found
-            first = self.searched + detector.first_path(timed) // layout.sps + layout.delay
-            if detector.confirms(timed) and first + len(link.training) > link.count - self.lag:
+            first = self.searched + found.first_path // layout.sps + layout.delay
+            if found.confirmed and first + len(link.training) > link.count - self.lag:
                 timing = now.after(first - link.count)._replace(taps=None, weight=0)
                 link.start(timing, first)
                 link.news.append("training")

@@ -45,6 +45,10 @@ def as_points(constellation: Any, dtype: DTypeLike = np.complex128) -> np.ndarra
             raise ValueError(f"unknown constellation {constellation!r}; try {', '.join(NAMED)}")
         constellation = NAMED[constellation.lower()]
     elif hasattr(constellation, "points"):
+        if (dimensions := getattr(constellation, "dimensionality", lambda: 1)()) != 1:
+            raise ValueError(
+                f"constellation has dimensionality {dimensions}; a symbol must be one point"
+            )
         constellation = constellation.points()
     points = finite_copy("constellation", np.real_if_close(constellation), dtype)
     if not 2 <= len(points) <= MAX_POINTS:
