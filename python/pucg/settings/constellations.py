@@ -46,9 +46,7 @@ def as_points(constellation: Any, dtype: DTypeLike = np.complex128) -> np.ndarra
         constellation = NAMED[constellation.lower()]
     elif hasattr(constellation, "points"):
         if (dimensions := getattr(constellation, "dimensionality", lambda: 1)()) != 1:
-            raise ValueError(
-                f"constellation has dimensionality {dimensions}; a symbol must be one point"
-            )
+            raise ValueError(f"constellation has dimensionality {dimensions}, but must have 1")
         constellation = constellation.points()
     points = finite_copy("constellation", np.real_if_close(constellation), dtype)
     if not 2 <= len(points) <= MAX_POINTS:
