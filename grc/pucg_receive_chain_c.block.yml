@@ -24,7 +24,7 @@ outputs:
 asserts:
 - ${ 0 < symbol_rate <= samp_rate }
 - ${ 0 <= tolerance <= 0.2 * symbol_rate }
-- ${ len(training) >= 24 }
+- ${ len(training) >= 16 }
 - ${ 0 < rolloff <= 1 }
 
 templates:

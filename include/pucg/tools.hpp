@@ -37,10 +37,9 @@ struct Bank {
 class Correlator {
 public:
     virtual ~Correlator() = default;
-    // `shares` gets a row of count - (length - 1) * sps for each template: the share of the power
-    // at each position that it explains. `scores`, shorter by (paths - 1) * sps, gets the best
-    // row's sum over the paths. The samples must be finite.
-    virtual void run(const std::complex<float>* input, int count, float* shares, float* scores) = 0;
+    // For each of count - (length + paths - 2) * sps positions: the share of the power that the
+    // best template explains, summed over the paths that begin there. The samples must be finite.
+    virtual void run(const std::complex<float>* input, int count, float* scores) = 0;
 };
 
 // Point k stands for the bits of k, the highest first. A point or symbol is `parts` values: 1 or 2.

@@ -47,23 +47,22 @@ struct BoundCorrelator {
     BoundCorrelator(const py::array& templates, int sps, int paths)
         : loop(pucg::make_correlator(
               {to_vector<Complex>(templates), int(templates.shape(1)), sps, paths})),
-          rows(templates.shape(0)), span((templates.shape(1) - 1) * sps),
-          spread((paths - 1) * sps) {}
+          reach((templates.shape(1) + paths - 2) * sps) {}
 
-    py::tuple run(const py::array& x) {
-        const Complex* input = items<Complex>(x, 0, span + spread + 1);
+    Array<float> run(const py::array& x) {
+        const Complex* input = items<Complex>(x, 0, reach + 1);
         const py::ssize_t count = x.size();
-        Array<float> shares({rows, count - span}), scores(count - span - spread);
-        float *const to_shares = shares.mutable_data(), *const to_scores = scores.mutable_data();
+        Array<float> scores(count - reach);
+        float* const to_scores = scores.mutable_data();
         {
             const py::gil_scoped_release release;
-            loop->run(input, int(count), to_shares, to_scores);
+            loop->run(input, int(count), to_scores);
         }
-        return py::make_tuple(shares, scores);
+        return scores;
     }
 
     std::unique_ptr<pucg::Correlator> loop;
-    py::ssize_t rows, span, spread;
+    py::ssize_t reach;
 };
 
 struct BoundDemapper {

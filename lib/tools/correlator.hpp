@@ -18,8 +18,17 @@ public:
         : bank_(bank), rows_(int(bank.templates.size()) / bank.length),
           span_((bank.length - 1) * bank.sps) {}
 
-    void run(const Sample* input, int count, float* shares, float* scores) override {
+    // Overlap-save, in blocks that stay in the cache and spend under a quarter on the overlap.
+    void run(const Sample* input, int count, float* scores) override {
         [[maybe_unused]] const FlushDenormals flush;
+        const int overlap = span_ + (bank_.paths - 1) * bank_.sps;
+        const int size = 1 << (32 - __builtin_clz(std::max(4 * overlap, 511)));
+        for (int at = 0; at + overlap < count; at += size - overlap)
+            score_block(input + at, std::min(size, count - at), scores + at);
+    }
+
+private:
+    void score_block(const Sample* input, int count, float* scores) {
         const Plan& plan = plan_for(count);
         const Signal<Sample> x = plan.work[0], product = plan.work[1];
         const int positions = count - span_, scored = positions - (bank_.paths - 1) * bank_.sps;
@@ -36,13 +45,11 @@ public:
             const View<Sample> correlations = product.time() + span_;
             for (int i = 0; i < positions; i += lanes)
                 S::store(share + i, correlations.load(i).power() * S::load(per_energy + i));
-            std::copy_n(share, positions, shares + std::size_t(row) * positions);
             gather_paths(share, best, scored);
         }
         std::copy_n(best, scored, scores);
     }
 
-private:
     struct Plan {
         Plan(int rows, int size) : transform(size), spectra(rows, size), work(4, size) {}
         Transform<float> transform;

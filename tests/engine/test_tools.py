@@ -46,15 +46,13 @@ def test_correlator(backend, level, length, sps, paths, count):
 
     correlator = pickle.loads(pickle.dumps(tools.make_correlator(templates, sps, paths, backend)))
     correlator.run(np.tile(x, 2)), correlator.run(1e3 * x[::-1].copy())
-    shares, scores = correlator.run(x)
-    np.testing.assert_allclose(shares, expected, rtol=1e-3, atol=1e-6)
-    np.testing.assert_allclose(scores, sums.max(axis=0), rtol=1e-3)
+    np.testing.assert_allclose(correlator.run(x), sums.max(axis=0), rtol=1e-3)
 
 
 @pytest.mark.parametrize("value", [0, 3 - 1j])
 def test_a_constant_explains_nothing(backend, value):
     templates = np.tile([[0.25, -0.25]], 8)
-    _, scores = tools.make_correlator(templates, 2, 2, backend).run(np.full(333, value, "F"))
+    scores = tools.make_correlator(templates, 2, 2, backend).run(np.full(333, value, "F"))
     assert scores.max() < 1e-3
 
 

@@ -136,9 +136,9 @@ void exercise_tools() {
                       scored = positions - (paths - 1) * sps;
             if (scored < 1)
                 continue;
-            std::vector<float> shares(3 * positions), scores(scored);
+            std::vector<float> scores(scored);
             pucg::make_correlator({noise<Sample>(3 * length), length, sps, paths})
-                ->run(x.data(), count, shares.data(), scores.data());
+                ->run(x.data(), count, scores.data());
         }
     }
 }

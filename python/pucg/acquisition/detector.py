@@ -184,7 +184,7 @@ class Detector:
         if first + skipped >= stop:
             return stop, 0.0
         signals = np.ascontiguousarray(rows[:, skipped::stride], np.complex64)
-        scores = reduce(np.maximum, [self._correlator.run(x)[1] for x in signals])
+        scores = reduce(np.maximum, [self._correlator.run(x) for x in signals])
         peak = int((scores > threshold).argmax())
         passed = first + skipped + peak * stride
         if passed >= stop or not scores[peak] > threshold:

@@ -20,7 +20,7 @@ LONGEST_MARKER = 2048
 # costs about as many operations as scanning 4000 symbols.
 FAILURES, FAILURE_RATE = 64, 1 / 2048
 # The whitener is renewed at least once in so many times the samples that it learns from.
-RENEWAL = 16
+RENEWAL = 32
 # Symbols before a training that an engine or a fit may read, beside its own span.
 LEAD = 64
 

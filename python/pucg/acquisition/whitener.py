@@ -20,20 +20,29 @@ def noise_quantile(fitted: float, length: float, probability: float) -> float:
     return float(1 - special.betaincinv(length - fitted, fitted, probability))
 
 
+def _tone(rows: np.ndarray) -> float | None:
+    """The frequency of the strongest bin, if it stands clear of those round it."""
+    size = fft.next_fast_len(2 * rows.shape[1])
+    powers = np.square(np.abs(fft.fft(rows, size))).sum(axis=0)
+    line = int(powers.argmax())
+    around = powers.take(line + np.arange(-size // 32, size // 32), mode="wrap")
+    if not powers[line] > np.median(around) * -np.log2(FALSE_COLOUR):
+        return None
+    below, top, above = np.sqrt(powers.take([line - 1, line, line + 1], mode="wrap"))
+    return float(line + (above - below) / (4 * top - 2 * (above + below))) / size
+
+
 def without_tones(rows: np.ndarray) -> np.ndarray:
     """With steady carriers subtracted, one at a time. Unlike a notch, that adds no echoes."""
+    if rows.shape[1] > 4 * TONE_SAMPLES and _tone(rows[:, : 2 * TONE_SAMPLES]) is None:
+        return rows
     rows, count = rows.astype(np.complex64), rows.shape[1]
-    n, size = np.arange(count), fft.next_fast_len(2 * count)
+    n = np.arange(count)
     # A carrier's level and phase are followed by a line between knots this far apart.
     knots = np.linspace(0, count, max(4, count // TONE_SAMPLES) + 1).astype(int)
     for _ in range(ORDER):
-        powers = np.square(np.abs(fft.fft(rows, size))).sum(axis=0)
-        line = int(powers.argmax())
-        around = powers.take(line + np.arange(-size // 32, size // 32), mode="wrap")
-        if not powers[line] > np.median(around) * -np.log2(FALSE_COLOUR):
+        if (cycles := _tone(rows)) is None:
             break
-        below, top, above = np.sqrt(powers.take([line - 1, line, line + 1], mode="wrap"))
-        cycles = (line + (above - below) / (4 * top - 2 * (above + below))) / size
         tone = np.exp(2j * np.pi * cycles * n)
         for row in rows:
             means = np.add.reduceat(row * tone.conj(), knots[:-1]) / np.diff(knots)

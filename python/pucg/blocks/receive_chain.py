@@ -55,4 +55,6 @@ class receive_chain_c(BurstBlock):
         if last is None:
             return "none yet"
         hertz = last.frequency * self._front_end.symbol_rate
-        return f"{self.count()}, EVM {100 * last.evm:.1f}%, offset {hertz:+.0f} Hz"
+        return (
+            f"{self.count()}, EVM {100 * last.evm:.1f}%, offset {hertz:+.0f} Hz" + self.overflows()
+        )

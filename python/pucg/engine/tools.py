@@ -27,11 +27,9 @@ class Mixer(Protocol):
 
 
 class Correlator(Protocol):
-    def run(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each template and position, the share of the power there that it explains.
-
-        Also, for each position, the best template's sum over the paths that begin there.
-        """
+    def run(self, x: np.ndarray) -> np.ndarray:
+        """For each position, the share of the power that the best template explains, summed over
+        the paths that begin there."""
 
 
 class Demapper(Protocol):

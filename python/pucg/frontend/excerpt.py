@@ -49,7 +49,7 @@ def _liveliest(recording: Recording) -> int:
     """The start of the excerpt whose spectrum stands highest above the recording's usual one."""
     if recording.count <= EXCERPT:
         return 0
-    starts = np.linspace(0, recording.count - LOOK, LOOKS).astype(int)
+    starts = np.linspace(0, recording.count - LOOK, LOOKS).astype(np.int64)
     looks = np.array([finite(recording.read(int(start), LOOK)) for start in starts])
     powers = np.square(np.abs(fft.fft(looks)), dtype=float).reshape(LOOKS, -1, 32).mean(axis=2)
     levels = np.log(finite(powers) + 1e-60)

@@ -36,7 +36,7 @@ def spectrum_of(recording: Recording, sps: float, most_samples: int) -> Spectrum
     looks = max(1, min(-(-recording.count // length), most_samples // length))
     window = np.hanning(size + 2)[1:-1].astype(np.float32)
     mean, peak = np.zeros((2, size))
-    for start in np.linspace(0, max(0, recording.count - length), looks).astype(int):
+    for start in np.linspace(0, max(0, recording.count - length), looks).astype(np.int64):
         frames = finite(recording.read(int(start), length)).reshape(-1, size)
         with np.errstate(all="ignore"):
             sizes = np.abs(frames)

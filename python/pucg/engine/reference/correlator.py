@@ -32,7 +32,7 @@ class Correlator:
             self._spectra[size] = fft.fft(templates, size).conj().astype(np.complex64)
         return self._spectra[size]
 
-    def run(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, x: np.ndarray) -> np.ndarray:
         size, length = 1 << (len(x) - 1).bit_length(), self._templates.shape[1]
         x = x - x.mean()
         x *= np.float32(1 / (np.abs(x.view(np.float32)).max() or 1))
@@ -43,4 +43,4 @@ class Correlator:
         )
         correlations = fft.ifft(self._bank(size) * fft.fft(x, size), overwrite_x=True)
         shares = np.abs(correlations[:, : len(energy)]) ** 2 / energy
-        return shares, _running_sum(shares, self._paths, self._sps).max(axis=0)
+        return _running_sum(shares, self._paths, self._sps).max(axis=0)
