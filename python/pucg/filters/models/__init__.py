@@ -1,0 +1,1 @@
+"""Nonlinear models: choosing their terms, adapting them, and inverting them to predistort."""

@@ -1,0 +1,111 @@
+"""The delay and the carrier offset between a system's input and its output."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from pucg.filters.alignment import strongest_path
+from pucg.filters.normal import Pair
+from pucg.recording import Recording, finite
+from pucg.signals import wrapped
+
+# Samples over which a carrier offset is sought, and over which a path is.
+STRETCH = 2**16
+# Over that stretch, a carrier offset of fewer cycles is left for the fitted model to find.
+LEAST_TURN = 0.02
+
+
+class Alignment(NamedTuple):
+    """d[n] - offset is a function of x[n - delay - fraction], times exp(2πj · carrier · n)."""
+
+    delay: int
+    fraction: float = 0.0
+    carrier: float = 0.0
+    offset: complex = 0j
+
+
+def liveliest(signal: Recording, first: int, last: int, length: int) -> int:
+    """The start of a stretch between first and last that is not quiet, and is near the middle."""
+    middle = max(first, (first + last - length) // 2)
+    starts = sorted(
+        {first, middle, *range(last - length, first, -length)}, key=lambda at: abs(at - middle)
+    )
+    levels = np.array([np.abs(finite(signal.read(at, length))).sum() for at in starts])
+    return starts[int(np.argmax(levels >= levels.max() / 2))]
+
+
+def _line(x: np.ndarray, d: np.ndarray, delay: int) -> tuple[float, float]:
+    """The share of d that this one path explains, and at what carrier offset."""
+    x, d = x[max(0, -delay) :], d[max(0, delay) :]
+    if (length := min(len(x), len(d))) < 2:
+        return 0.0, 0.0
+    x, d = x[:length] - x[:length].mean(), d[:length] - d[:length].mean()
+    spectrum = np.abs(fft.fft(d * x.conj(), fft.next_fast_len(4 * length)))
+    turning = x.dtype.kind == d.dtype.kind == "c"
+    top = int(spectrum.argmax()) if turning else 0
+    before, peak, after = spectrum.take([top - 1, top, top + 1], mode="wrap")
+    between = (after - before) / (4 * peak - 2 * before - 2 * after or 1)
+    carrier = float(wrapped((top + between) / len(spectrum)))
+    share = peak**2 / (np.vdot(x, x).real * np.vdot(d, d).real + 1e-300)
+    return share, carrier if turning and abs(carrier) * length > LEAST_TURN else 0.0
+
+
+def _matches(x: Recording, d: Recording, max_delay: int) -> Iterator[tuple[float, Alignment]]:
+    """Shares of d and their alignments. A stretch of the shorter signal is sought in the other,
+    one range of delays at a time and the nearest first, so that memory stays bounded."""
+    reach, shorter = min(max_delay, STRETCH // 2), min(x, d, key=lambda each: each.count)
+    start = liveliest(shorter, 0, shorter.count, STRETCH)
+    ranges = -(-max_delay // (STRETCH // 2))
+    for centre in sorted((k * STRETCH // 2 for k in range(-ranges, ranges + 1)), key=abs):
+        starts = (start, start + centre) if shorter is x else (start - centre, start)
+        if not all(-STRETCH < at < each.count - 1 for each, at in zip((x, d), starts, strict=True)):
+            continue
+        a, b = (
+            finite(each.read(at, min(STRETCH, each.count - at))).astype(
+                np.result_type(each.dtype, float)
+            )
+            for each, at in zip((x, d), starts, strict=True)
+        )
+        views = [(a, b)]
+        if a.dtype.kind == b.dtype.kind == "c":
+            # Each sample times the conjugate of the last, which a carrier offset only rotates.
+            views.append((a[1:] * a[:-1].conj(), b[1:] * b[:-1].conj()))
+        for first, second in views:
+            pair = Pair(Recording.of(first), Recording.of(second))
+            delay = strongest_path(pair, min(reach, max(len(a), len(b))))
+            if delay is not None and abs(centre + delay) <= max_delay:
+                share, carrier = _line(a, b, delay)
+                yield share, Alignment(centre + delay, 0.0, carrier)
+
+
+def align(x: Recording, d: Recording, max_delay: int) -> Alignment | None:
+    """To the nearest sample. None if the signals are unrelated."""
+    best, most = None, 0.0
+    for share, alignment in _matches(x, d, max_delay):
+        # A signal that repeats matches again further off, and about as well.
+        if share > 1.2 * most:
+            best, most = alignment, share
+        if most > 0.5:
+            break
+    return best
+
+
+def drift(
+    starts: Sequence[int], predicted: Sequence[np.ndarray], observed: Sequence[np.ndarray]
+) -> tuple[float, float]:
+    """The carrier offset, in cycles a sample, from a prediction to some stretches of a signal.
+
+    Also the energy of the error that an offset of one cycle a sample would cause, were it small.
+    """
+    powers = [np.square(np.abs(each), dtype=float) for each in predicted]
+    energies = np.array([each.sum() for each in powers]) + 1e-300
+    times = np.add(starts, [each @ np.arange(len(each)) for each in powers] / energies)
+    times -= np.average(times, weights=energies)
+    sums = np.array([np.vdot(*pair) for pair in zip(predicted, observed, strict=True)])
+    lively = energies > 0.01 * energies.max()
+    weights, phases = (energies * times)[lively], np.unwrap(np.angle(sums[lively]))
+    phases -= np.average(phases, weights=energies[lively])
+    spread = weights @ times[lively] + 1e-300
+    return float(weights @ phases / spread / (2 * np.pi)), float((2 * np.pi) ** 2 * spread)
