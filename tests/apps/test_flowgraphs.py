@@ -172,14 +172,11 @@ result = top.chain.count(), top.ser_sink.errors(), top.chain.last().frequency
 
 @pytest.mark.parametrize(
     "name",
-    [
-        f"{kind}_{end}"
-        for kind in ("burst", "packet")
-        for end in ("tx_usrp", "rx_usrp", "rx_rtlsdr")
-    ],
+    [f"{kind}_{end}" for kind in ("burst", "packet") for end in ("tx_usrp", "rx_usrp", "rx_rtlsdr")]
+    + ["stream_rx_usrp", "stream_rx_rtlsdr"],
 )
 def test_hardware_flowgraphs_agree_with_the_radio_blocks(compiled, name):
-    """They are only read here: starting one would search the network for devices."""
+    """They are only read here; tests/drivers starts them."""
     blocks = {
         b["name"]: b for b in yaml.safe_load((ROOT / "apps" / f"{name}.grc").read_text())["blocks"]
     }
@@ -286,26 +283,6 @@ until(lambda: top.receiver.count() >= 20)
 result = top.receiver.failed(), len(top.receiver.last().data), top.receiver.last().frequency
 """
     assert drive(compiled["packet_link"], script) == [0, 500, pytest.approx(0.006, abs=2e-4)]
-
-
-def test_packet_radios_understand_each_other(tmp_path):
-    """The radios are replaced by a file, and a simulated RTL-SDR."""
-
-    def sink(blocks, _):
-        parameters = {"type": "complex", "file": str(tmp_path / "sent"), "unbuffered": "True"}
-        blocks["radio"].update(id="blocks_file_sink", parameters=parameters)
-
-    def source(blocks, _):
-        parameters = {"type": "complex", "file": str(tmp_path / "heard"), "repeat": "False"}
-        blocks["radio"].update(id="blocks_file_source", parameters=parameters)
-
-    script = "top.start(); until(lambda: top.transmitter.count() > 5); result = 0"
-    drive(edited("packet_tx_usrp", tmp_path, sink), script)
-    sent = np.fromfile(tmp_path / "sent", np.complex64)[: 5 * 20656]
-    heard = through_rtl_sdr(sent, 30, np.random.default_rng(0))
-    signal.resample_poly(heard, 128, 125).astype(np.complex64).tofile(tmp_path / "heard")
-    script = "top.run(); result = top.receiver.count(), top.receiver.failed()"
-    assert drive(edited("packet_rx_rtlsdr", tmp_path, source), script) == [5, 0]
 
 
 @pytest.mark.parametrize("name", ["satellite_bpsk", "burst_rx_file", "lab6_packets"])

@@ -8,7 +8,7 @@ import pmt
 import pytest
 
 from flowgraph import listen, messages_of, relock, restart, tag, wait_for
-from gnuradio import blocks, gr, pucg
+from gnuradio import blocks, digital, gr, pucg
 from helpers import QPSK
 from pucg.blocks import base, scheduler
 from pucg.blocks.radio_tags import RadioTags, time_of
@@ -125,3 +125,19 @@ def test_a_packet_may_start_past_what_a_long_holds(monkeypatch):
     monkeypatch.setattr(base, "LONG_LIMIT", 512), monkeypatch.setattr(pmt, "from_long", narrow)
     ((metadata, _),) = messages_of(pucg.packet_rx_c(), "packets", BURST)
     assert metadata["start"] == pytest.approx(1012, abs=4)
+
+
+def test_a_constellation_object_of_two_dimensions_is_refused():
+    pairs = digital.constellation_calcdist([1, 1j, -1, -1j], [], 1, 2).base()
+    for make in pucg.soft_bits_cf, pucg.ser_sink_c, lambda c: pucg.equalizer_cc(5, c, blind=True):
+        with pytest.raises(ValueError, match="dimensionality 2"):
+            make(pairs)
+
+
+def test_a_rate_tag_from_before_a_stock_decimator_yields_to_the_users():
+    tags = [tag(0, "rx_time", time_of(5, 0)), tag(0, "rx_rate", pmt.from_double(4e6))]
+    tags.append(tag(500, "rx_time", time_of(5, 500e-6)))
+    receiver = pucg.packet_rx_c(2, 1e6)
+    ((metadata, _),) = messages_of(receiver, "packets", BURST, tags)
+    assert sum(metadata["rx_time"]) == pytest.approx(5 + metadata["start"] / 1e6, abs=1e-9)
+    assert (metadata["rx_rate"], receiver.lost()) == (5e5, 0)
