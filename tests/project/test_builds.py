@@ -1,6 +1,8 @@
 """The install routes, and the kernels from C++. Those that compile them all again are slow."""
 
+import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -40,6 +42,43 @@ def test_kernels_pass_the_sanitizers(tmp_path):
     assert run(tmp_path / "exercise").splitlines() == [
         f"{name} done" for name in pucg.instruction_sets()
     ]
+
+
+def need(*programs):
+    if missing := [name for name in programs if not shutil.which(name)]:
+        pytest.skip(f"needs {' and '.join(missing)}")
+
+
+@pytest.mark.slow
+def test_clang_builds_kernels_that_pass_their_tests(tmp_path):
+    need("clang++")
+    for name in "python", "lib", "include", "cmake":
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(ROOT / "CMakeLists.txt", tmp_path)
+    options = ["-DCMAKE_CXX_COMPILER=clang++", "-DPUCG_WERROR=ON", "-DPUCG_IN_PLACE=ON"]
+    run(
+        "cmake",
+        "-S",
+        tmp_path,
+        "-B",
+        tmp_path / "build",
+        f"-DPython_EXECUTABLE={sys.executable}",
+        *options,
+    )
+    run("cmake", "--build", tmp_path / "build", "--parallel", "2")
+    python = "env", f"PYTHONPATH={tmp_path / 'python'}", sys.executable
+    assert str(tmp_path) in run(*python, "-c", "from pucg import _native; print(_native.__file__)")
+    run(*python, "-m", "pytest", "-q", ROOT / "tests/engine")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize(
+    ("architecture", "triplet"), [("arm64", "aarch64-linux-gnu"), ("armhf", "arm-linux-gnueabihf")]
+)
+def test_kernels_pass_their_tests_on_arm(architecture, triplet):
+    need("apt-get", f"{triplet}-g++", f"qemu-{triplet.split('-')[0]}")
+    run(ROOT / "tests/emulate.sh", architecture)
 
 
 @pytest.mark.parametrize(
