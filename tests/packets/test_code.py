@@ -29,7 +29,7 @@ def test_words_meet_the_checks_and_decode_where_they_should(size, rate):
     for _ in range(200):
         bits, decoding = rng.integers(2, size=8 * code.length), Decoding(code, decoders)
         decoding.run(over_noise(code, bits, eb_n0_db, rng), 50)
-        right += np.array_equal(decoding.bits(), bits)
+        right += decoding.data() == np.packbits(bits).tobytes()
     assert right >= 195
     word = np.zeros(code.word_bits, int)
     word[code.places()] = code.encode(bits)
@@ -49,7 +49,10 @@ def test_the_kernel_agrees_with_the_reference(isa, length, rate, monkeypatch):
         np.testing.assert_allclose(ours.beliefs(), reference.beliefs(), atol=2e-3)
     soft = over_noise(code, bits, 8, rng)
     assert ours.run(soft, 20) == reference.run(soft, 20) == 0
-    assert np.array_equal(ours.bits(), bits) and np.array_equal(reference.bits(), bits)
+    assert (
+        ours.data() == np.packbits(bits).tobytes()
+        and reference.data() == np.packbits(bits).tobytes()
+    )
 
 
 @pytest.mark.parametrize("backend", ["native", "numpy"])

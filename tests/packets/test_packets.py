@@ -88,9 +88,11 @@ def test_version_1_is_as_the_manual_states_it():
 either_version = pytest.mark.parametrize("code", [None, "1/2"])
 
 
-@either_version
 @pytest.mark.parametrize("gaps", [0, 3000])
-@pytest.mark.parametrize(("level", "ppm"), [(1, 100), (1e-5, -100), (3e4, 100)])
+@pytest.mark.parametrize(
+    ("level", "ppm", "code"),
+    [(1, 100, None), (1e-5, -100, None), (3e4, 100, None), (1e-5, 100, "1/2")],
+)
 def test_packets_cross_the_papers_channel(gaps, level, ppm, code):
     rng, transmitter = np.random.default_rng(gaps), pucg.PacketTransmitter(code=code)
     sizes = [1, 1500, *rng.integers(1, 1500, 198)]

@@ -202,15 +202,13 @@ def test_real_audio_is_received_on_either_sideband(run, side):
 
 
 @pytest.mark.parametrize(
-    ("k", "snr_db", "repair", "size"),
+    ("size", "doppler"),
     [
-        (10, 8, 10, 200_000),
-        (0, 14, 50, 200_000),
-        pytest.param(10, 8, 10, 10**6, marks=pytest.mark.slow),
-        pytest.param(0, 14, 50, 10**6, marks=pytest.mark.slow),
+        (100_000, 1e-4),
+        *(pytest.param(10**6, each, marks=pytest.mark.slow) for each in (1e-5, 1e-3)),
     ],
 )
-@pytest.mark.parametrize("doppler", [1e-5, 3e-4])
+@pytest.mark.parametrize(("k", "snr_db", "repair"), [(10, 8, 10), (0, 14, 30)])
 def test_a_file_crosses_a_fading_link_through_pipes(k, snr_db, repair, size, doppler):
     rng = np.random.default_rng(0)
     sending = [*COMMAND, "send", "-", "-o", "-", "--repair", str(repair)]

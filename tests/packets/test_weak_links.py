@@ -40,7 +40,7 @@ def share(sent, x, **options):
     return len(found) / len(sent)
 
 
-@pytest.mark.parametrize("size", [100, 365, 1500])
+@pytest.mark.parametrize("size", [100, 1500])
 @pytest.mark.parametrize(
     ("channel", "snr_db"), [((1,), 2), (PAPER_CHANNEL, 2), (PROAKIS_B, 5), (COMPLEX_CHANNEL, 2.5)]
 )

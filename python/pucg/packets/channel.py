@@ -53,6 +53,7 @@ class _Lags(NamedTuple):
     to_spectrum: np.ndarray
     from_spectrum: np.ndarray  # with the spare lags after the response's own
     pulse: np.ndarray  # column k is the response of a single path at lag k
+    noise: np.ndarray  # the covariance of a measured response's errors
     slope: np.ndarray  # gives a response's derivative, by the sample
 
 
@@ -64,7 +65,10 @@ def _lags(reach: int) -> _Lags:
     forward, back = tones[: len(own)], tones.conj().T / (2 * BLOCK)
     pulse = ((forward * 2 * PULSE) @ back).real[:, : len(own)]
     slope = ((forward * 1j * np.pi * FREQUENCIES * (PULSE > 1e-9)) @ back).real[:, : len(own)]
-    return _Lags(forward.astype(np.complex64), back.astype(np.complex64), pulse, slope)
+    noise = pulse + OUT_OF_BAND * np.eye(len(own))
+    return _Lags(
+        forward.astype(np.complex64), back.astype(np.complex64), pulse.copy(), noise, slope
+    )
 
 
 class KnownFit(NamedTuple):
@@ -84,7 +88,7 @@ def fit_known(x: np.ndarray, tone: np.ndarray, known: np.ndarray, reach: int) ->
     solution = lapack.zposv(adjoint @ model + 1e-6 * np.eye(len(adjoint)), adjoint @ wanted)[1]
     left = (wanted - model @ solution).reshape(rows, -1, 2).transpose(1, 0, 2).reshape(len(x), -1)
     solution = solution.reshape(len(solution), -1, 2)
-    offsets = (solution[-1] * [1, tone[own][0] / tone[own][1]]).mean(axis=1)
+    offsets = solution[-1] @ np.array([0.5, 0.5 * tone[own][0] / tone[own][1]])
     response = solution[:-1].transpose(1, 0, 2).reshape(len(x), -1)
     noise = left @ left.conj().T / (2 * (rows - len(solution)))
     floor = LEAST_NOISE * np.vdot(response, response).real / 2 + 1e-9 * noise.trace().real + 1e-60
@@ -107,12 +111,12 @@ class Channel:
 
     def _sparse(self, measured: np.ndarray, variance: float) -> np.ndarray:
         """The Wiener estimate, if each lag's path is about as strong as it stands out here."""
-        pulse, strengths = self._lags.pulse, powers(measured).mean(axis=0) / variance
-        paths = np.maximum(strengths - 2, 0.02) / 2
-        noise = pulse + OUT_OF_BAND * np.eye(len(pulse))
-        signal = (pulse * paths) @ pulse + np.diag(OUT_OF_BAND * paths)
+        pulse, strengths = self._lags.pulse, powers(measured).sum(axis=0) / len(measured)
+        paths = np.maximum(strengths / variance - 2, 0.02) / 2
+        signal = (pulse * paths) @ pulse
+        signal.flat[:: len(paths) + 1] += OUT_OF_BAND * paths
         parts = np.ascontiguousarray(measured.T, complex).view(float)
-        return (signal @ lapack.dposv(signal + noise, parts)[1]).view(complex).T
+        return (signal @ lapack.dposv(signal + self._lags.noise, parts)[1]).view(complex).T
 
     def filter(self) -> tuple[np.ndarray, float]:
         """The first block's unbiased equalizer, at 4 taps a symbol; and the power of its output."""
@@ -131,22 +135,17 @@ class Channel:
         Returns a row of unbiased symbols for each block, and the power of its errors.
         """
         shrink = 1 / (1 + variances[:, None] * self._snrs)
-        gains = (self._snrs * shrink).mean(axis=1) + np.float32(1e-9)
+        gains = (self._snrs * shrink).sum(axis=1) / BLOCK + np.float32(1e-9)
+        errors = shrink.sum(axis=1) / BLOCK
         matched = _folded(spectra * self._matched)
         if means is not None:
             matched -= self._snrs * spectra_of(means, 1)[:, 0]
         matched *= shrink / gains[:, None]
-        symbols, self._outputs = fft.ifft(matched)[:, GUARD:-GUARD], matched
-        self._doubt = shrink / shrink.mean(axis=1, keepdims=True)
+        symbols = fft.ifft(matched, overwrite_x=True)[:, GUARD:-GUARD]
+        self._doubt = shrink / errors[:, None]
         if means is not None:
             symbols = symbols + means[GUARD:-GUARD].reshape(-1, HOP)
-        return symbols, shrink.mean(axis=1) / gains
-
-    def slopes(self) -> np.ndarray:
-        """The derivative by time, in symbols, of what `equalize` gave when it had no means."""
-        ramps = (2j * np.pi * FREQUENCIES).astype(np.complex64).reshape(2, BLOCK)
-        response = _folded(self._matched * self._gains * ramps) / (1 + self._snrs)
-        return fft.ifft(self._outputs * response, overwrite_x=True)[:, GUARD:-GUARD].ravel()
+        return symbols, errors / gains
 
     def refit(
         self, spectra: np.ndarray, means: np.ndarray, variances: np.ndarray

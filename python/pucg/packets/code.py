@@ -59,7 +59,11 @@ class Code:
 
     def places(self) -> np.ndarray:
         """Where each bit that is sent lies in the words."""
-        return _places(self.words, self.word_bits, self.used, self._data_bits)
+        return self.orders()[0]
+
+    def orders(self) -> tuple[np.ndarray, np.ndarray]:
+        """`places`; and when each bit of the words is sent, or `bits` for one that is not."""
+        return _orders(self.words, self.word_bits, self.used, self._data_bits)
 
     def encode(self, bits: np.ndarray) -> np.ndarray:
         shares = np.zeros(self.words * self.used, np.uint8)
@@ -70,11 +74,14 @@ class Code:
 
 
 @lru_cache(maxsize=16)
-def _places(words: int, word_bits: int, used: int, data_bits: int) -> np.ndarray:
+def _orders(words: int, word_bits: int, used: int, data_bits: int) -> tuple[np.ndarray, np.ndarray]:
     sent = (word_bits * np.arange(words)[:, None] + np.r_[:used, data_bits:word_bits]).ravel()
     # Steps of the golden section keep bits that are close on the air far apart in the words.
     step = next(each for each in count(len(sent) * 382 // 1000) if gcd(each, len(sent)) == 1)
-    return sent[np.arange(len(sent), dtype=np.int64) * step % len(sent)]
+    places = sent[np.arange(len(sent), dtype=np.int64) * step % len(sent)]
+    turns = np.full(words * word_bits, len(sent))
+    turns[places] = np.arange(len(sent))
+    return places, turns
 
 
 class Decoders(dict[tuple[int, str], LdpcDecoder]):
@@ -94,14 +101,17 @@ class Decoding:
         self._code, self._decoder = code, decoders[code.size, code.rate]
         edges = np.count_nonzero(base_matrix(code.size, code.rate) >= 0)
         self._messages = np.zeros((code.words, edges, -(-code.size // 16) * 16), np.float32)
-        self._soft, self._beliefs = np.full((2, code.words, code.word_bits), KNOWN_ZERO, np.float32)
+        self._beliefs = np.empty((code.words, code.word_bits), np.float32)
         self._failing = np.ones(code.words, np.int32)
 
     def run(self, soft: np.ndarray, iterations: int) -> int:
         """Take ln P(1)/P(0) of the bits as sent. Return the number of checks that are not met."""
         code = self._code
-        self._soft.ravel()[code.places()] = soft.clip(-SUREST_SOFT_BIT, SUREST_SOFT_BIT)
-        self._decoder.decode(self._soft, self._messages, iterations, self._beliefs, self._failing)
+        limited = np.zeros(code.bits + 1, np.float32)
+        np.minimum(soft[: code.bits], SUREST_SOFT_BIT, out=limited[:-1])
+        np.maximum(limited, -SUREST_SOFT_BIT, out=limited)[-1] = KNOWN_ZERO
+        soft = limited.take(code.orders()[1]).reshape(code.words, -1)
+        self._decoder.decode(soft, self._messages, iterations, self._beliefs, self._failing)
         return int(self._failing.sum())
 
     def beliefs(self) -> np.ndarray:
@@ -109,6 +119,5 @@ class Decoding:
         surer = np.where(self._failing, np.float32(1), np.float32(1e6))
         return (self._beliefs * surer[:, None]).take(self._code.places())
 
-    def bits(self) -> np.ndarray:
-        """The data."""
-        return (self._beliefs[:, : self._code.used] > 0).ravel()[: 8 * self._code.length]
+    def data(self) -> bytes:
+        return np.packbits(self._beliefs[:, : self._code.used] > 0)[: self._code.length].tobytes()

@@ -14,6 +14,8 @@ from pucg.settings import checks
 
 # A constellation's number in the header is its place here.
 CONSTELLATIONS = ("bpsk", "qpsk", "8psk", "16qam", "64qam", "256qam")
+# By the header's first four bits: the rate's number in two, and the version in two.
+CODES = {1: None} | {2 + 4 * number: rate for number, rate in enumerate(RATES)}
 MAX_BYTES = 65535
 ROLLOFF, FEWEST_SPS, MOST_SPS = 0.35, 1.5, 4096
 TRAINING_SYMBOLS, HEADER_BYTES, CHECK_BYTES = 128, 5, 4
@@ -73,17 +75,24 @@ class Frame:
         spare = len(self.data_at) * self.mapping.bits_per_symbol - len(bits)
         return np.concatenate([bits, bits[:spare] if spare < len(bits) else np.resize(bits, spare)])
 
+    def room_for_bits(self) -> np.ndarray:
+        return np.empty(len(self.data_at) * self.mapping.bits_per_symbol, np.float32)
+
     def among_pilots(self, data: np.ndarray) -> np.ndarray:
-        symbols, rows = (
-            np.empty((len(self.pilots), GROUP), np.complex64),
-            data.reshape(-1, GROUP - 1),
-        )
+        """Fewer data are taken to be the last."""
+        rows = data.reshape(-1, GROUP - 1)
+        symbols = np.empty((len(rows), GROUP), np.complex64)
         symbols[:, :PILOT], symbols[:, PILOT + 1 :] = rows[:, :PILOT], rows[:, PILOT:]
-        symbols[:, PILOT] = self.pilots
+        symbols[:, PILOT] = self.pilots[-len(rows) :]
         return symbols.ravel()
 
+    def ending(self, bits: np.ndarray, count: int) -> np.ndarray:
+        """The last `count` symbols, in whole groups, for the code's bits."""
+        some = self.filled(bits)[-count // GROUP * (GROUP - 1) * self.mapping.bits_per_symbol :]
+        return self.among_pilots(self.mapping.symbols(some))
+
     def encode(self, data: bytes) -> np.ndarray:
-        return self.among_pilots(self.mapping.symbols(self.filled(self.code.encode(_bits(data)))))
+        return self.ending(self.code.encode(_bits(data)).view(bool), self.length)
 
 
 frame_of = lru_cache(maxsize=16)(Frame)
@@ -102,10 +111,9 @@ class Header(NamedTuple):
     def unpacked(cls, packed: bytes) -> "Header | None":
         """None if it is damaged, or of an unknown version."""
         version, kind = divmod(packed[0], 16)
-        codes = {1: None} | {2 + 4 * number: rate for number, rate in enumerate(RATES)}
-        if crc_hqx(packed, 0xFFFF) or version not in codes or kind >= len(CONSTELLATIONS):
+        if crc_hqx(packed, 0xFFFF) or version not in CODES or kind >= len(CONSTELLATIONS):
             return None
-        return cls(CONSTELLATIONS[kind], int.from_bytes(packed[1:3], "big"), codes[version])
+        return cls(CONSTELLATIONS[kind], int.from_bytes(packed[1:3], "big"), CODES[version])
 
     def packed(self) -> bytes:
         version = 2 + 4 * RATES.index(self.code) if self.code else 1

@@ -18,6 +18,8 @@ CELL = 64
 COHERENT = 8
 # The usual and the largest error of the clock.
 USUAL_CLOCK, LARGEST_CLOCK = 1e-4, 1e-3
+# A narrow search stands if it leaves the pilots this much of the known symbols' gain.
+NARROW_CLOCK, FOUND_GAIN = 2.5e-4, 0.8
 # In cycles a symbol: the same for the frequency that was handed on, and its largest change.
 USUAL_FREQUENCY, LARGEST_FREQUENCY, LARGEST_CHANGE = 2e-4, 1e-3, 0.4 / CELL
 # Samples to each side of a pilot that the equalizer weights.
@@ -34,9 +36,9 @@ class Correction(NamedTuple):
     ramp: float
 
 
-def margin(symbols: int) -> int:
+def margin(symbols: int, clock: float = LARGEST_CLOCK) -> int:
     """The samples to each side of its place in which a pilot is looked for."""
-    return FILTER_REACH + ceil(2 * LARGEST_CLOCK * symbols) + 1
+    return FILTER_REACH + ceil(2 * clock * symbols) + 1
 
 
 @lru_cache(maxsize=16)
@@ -59,10 +61,10 @@ class _Grids(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _grids(known: int, cells: int, delays: int) -> _Grids:
+def _grids(known: int, cells: int, delays: int, wide: bool) -> _Grids:
     times = CELL * (np.arange(-known, cells) + (known + 1) / 2)
     span = float(times[-1])
-    stretches = _steps(LARGEST_CLOCK, 1 / (16 * span))
+    stretches = _steps(LARGEST_CLOCK if wide else NARROW_CLOCK, 1 / (16 * span))
     middles = np.array(
         [times[known:][at : at + COHERENT].mean() for at in range(0, cells, COHERENT)]
     )
@@ -71,7 +73,7 @@ def _grids(known: int, cells: int, delays: int) -> _Grids:
     places = (np.arange(len(middles)) * delays + delays // 2 + nearest)[..., None] + [-1, 0, 1]
     parabola = np.stack([part * (part - 1) / 2, 1 - part**2, part * (part + 1) / 2], axis=2)
     frequencies = _steps(LARGEST_FREQUENCY, 1 / (8 * span))
-    ramps = _steps(LARGEST_CHANGE / span, 1 / span**2)
+    ramps = _steps(wide * LARGEST_CHANGE / span, 1 / span**2)
     prior = (
         -np.log1p((frequencies / USUAL_FREQUENCY) ** 2) - np.log(len(ramps)) * (ramps != 0)[:, None]
     )
@@ -96,8 +98,20 @@ def search(
     """The most probable clock, and then carrier, for a frame that follows `known` symbols.
 
     `x` has `margin` samples before the frame and after it. `taps` are the equalizer's, at 4 a
-    symbol, and `power` is that of its output.
+    symbol, and `power` is that of its output. A narrow search with no ramp is usually enough.
     """
+    whole = (x.shape[1] - 2 * GROUP * len(pilots)) // 2
+    spare = whole - margin(known + GROUP * len(pilots), NARROW_CLOCK)
+    found, gain = _search(x[:, spare : x.shape[1] - spare], pilots, known, taps, power, wide=False)
+    if gain > FOUND_GAIN and abs(found.stretch) < 0.8 * NARROW_CLOCK:
+        return found
+    return _search(x, pilots, known, taps, power, wide=True)[0]
+
+
+def _search(
+    x: np.ndarray, pilots: np.ndarray, known: int, taps: np.ndarray, power: float, wide: bool
+) -> tuple[Correction, float]:
+    """Also the pilots' mean gain with that correction."""
     reach, each = (x.shape[1] - 2 * GROUP * len(pilots)) // 2, CELL // GROUP
     cells = -(-len(pilots) // each)
     around = windows(x[:, 2 * PILOT :], len(pilots), 2 * GROUP, 2 * reach + 1)
@@ -107,7 +121,7 @@ def search(
         sums[:, : len(some)] += around[:, first::each] * some
     shifts = _shifted_taps(reach)
     outputs = (sums @ taps.take(shifts, axis=1)).sum(axis=0)
-    grids = _grids(known // CELL, cells, shifts.shape[1])
+    grids = _grids(known // CELL, cells, shifts.shape[1], wide)
 
     spectra = grids.spectrum @ outputs.reshape(-1, COHERENT, shifts.shape[1])
     strengths = np.abs(spectra).max(axis=1) ** 2 / (COHERENT * each * power)
@@ -118,9 +132,13 @@ def search(
     # The fit has made the known symbols' gain one.
     gains = np.full(known // CELL + cells, CELL, np.complex64)
     gains[known // CELL :] = outputs[np.arange(cells), late + shifts.shape[1] // 2]
-    scores = np.abs((grids.chirps * gains) @ grids.tones) * np.float32(2 / power) + grids.prior
-    ramp, frequency = divmod(int(scores.argmax()), scores.shape[1])
-    return Correction(float(stretch), float(grids.frequencies[frequency]), float(grids.ramps[ramp]))
+    totals = np.abs((grids.chirps * gains) @ grids.tones)
+    best = int((totals * np.float32(2 / power) + grids.prior).argmax())
+    ramp, frequency = divmod(best, totals.shape[1])
+    found = Correction(
+        float(stretch), float(grids.frequencies[frequency]), float(grids.ramps[ramp])
+    )
+    return found, (totals.flat[best] - known) / len(pilots)
 
 
 @lru_cache(maxsize=16)
@@ -137,10 +155,11 @@ def smoothed(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     The weights are the inverses of those values' variances.
     """
-    cells, scale = len(sums), float(weights.mean()) + 1e-30
-    band, wanted = _penalties(cells).copy("F"), np.tile(sums / scale, len(SMOOTHINGS))
-    band[0] += np.tile(weights / scale + 1e-4, len(SMOOTHINGS))
-    root, parts, _ = lapack.dpbsv(band, wanted.astype(complex).view(float).reshape(-1, 2), 1)
+    cells, scale = len(sums), float(weights.sum()) / len(sums) + 1e-30
+    band, wanted = _penalties(cells).copy("F"), np.empty((2, len(SMOOTHINGS), cells))
+    wanted[0], wanted[1] = sums.real / scale, sums.imag / scale
+    band.T.reshape(-1, cells, 3)[..., 0] += weights / scale + 1e-4
+    root, parts, _ = lapack.dpbsv(band, wanted.reshape(2, -1).T, 1, overwrite_ab=1)
     fits = (parts[:, 0] + 1j * parts[:, 1]).reshape(-1, cells)
     roughness = 2 * np.log(root[0]).reshape(-1, cells).sum(axis=1)
     evidence = (fits @ sums.conj()).real - roughness + 4 * (cells - 2) * np.log(SMOOTHINGS)

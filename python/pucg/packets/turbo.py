@@ -1,5 +1,6 @@
 """Turbo equalization of one frame: the equalizer and the decoder teach each other in turn."""
 
+from functools import lru_cache
 from math import ceil, floor, tau
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ ITERATIONS, MOST_ROUNDS, PATIENCE = 6, 24, 4
 IMPULSE = 7
 # Blocks over which the noise is measured, where it differs from the rest of the frame's.
 NOISE_BLOCKS = 5
-# With less noise than this, the data round the pilots limit the search's clock, and it is refined.
-NOISE_OF_SEARCH = 0.05
+NEARBY = np.ones(NOISE_BLOCKS)
+HALF_SYMBOLS = np.arange(0, CELL, 0.5)
 WITHIN_CELL = ((np.arange(CELL) - (CELL - 1) / 2) / CELL).astype(np.float32)
 
 
@@ -123,11 +124,7 @@ class FrameEstimate:
         if frame.length > pilots.COHERENT * CELL:
             self._search()
         self._transform()
-        symbols, noise = self._channel.equalize(self._spectra, None, np.ones(1, np.float32))
-        self._symbols = symbols.ravel()
-        if len(known) == MOST_KNOWN and noise[0] < NOISE_OF_SEARCH:
-            self._refine_clock()
-        self._measure(noise)
+        self._equalize(None, np.ones(1, np.float32))
         means = np.zeros(self._count, np.complex64)
         means[: len(known)], means[self._pilots] = known, frame.pilots
         self._gain = np.zeros(self._count, np.complex64)
@@ -142,16 +139,13 @@ class FrameEstimate:
         return x
 
     def _carrier(self, first: float, symbols: int) -> np.ndarray:
-        """What takes the carrier off those samples. Within a group its frequency is steady."""
+        """What takes the carrier off those samples."""
         _, _, frequency, ramp = self._timing
-        times = first + GROUP * np.arange(-(-symbols // GROUP)) + GROUP / 2
-        cycles = (times * (frequency + ramp / 2 * times) % 1).astype(np.float32)
-        within = np.arange(-GROUP / 2, GROUP / 2, 0.5, np.float32)
-        angles = (frequency + ramp * times).astype(np.float32)[:, None] * within + cycles[:, None]
-        angles = angles.ravel()[: 2 * symbols] * np.float32(-tau)
-        tone = np.empty(len(angles), np.complex64)
-        tone.real, tone.imag = np.cos(angles), np.sin(angles)
-        return tone
+        if not ramp:
+            rotors = _turns(frequency * (first + CELL * np.arange(-(-symbols // CELL))))
+            return (rotors[:, None] * _turns(frequency * HALF_SYMBOLS)).ravel()[: 2 * symbols]
+        times = first + np.arange(0, symbols, 0.5)
+        return _turns(times * (frequency + ramp / 2 * times))
 
     def _search(self) -> None:
         known, frame = len(self._known), self._frame
@@ -164,33 +158,20 @@ class FrameEstimate:
         self._timing = Timing(middle.position, step, frequency, found.ramp).after(-known / 2)
 
     def _transform(self) -> None:
-        span, self._retimed = (-GUARD, self._count + 2 * GUARD), False
+        span = -GUARD, self._count + 2 * GUARD
         self._spectra = spectra_of(self._read(*span) * self._carrier(*span), 2)
 
-    def _refine_clock(self) -> None:
-        """A Gauss-Newton step on the pilots' errors. Their differences leave out the gain."""
-        middle, pilots = len(self._known) / 2, self._frame.pilots.conj()
-        slopes = self._channel.slopes() * (np.arange(self._count, dtype=np.float32) - middle)
-        errors, model = (np.diff(each[self._pilots] * pilots) for each in (self._symbols, slopes))
-        stretch = -float(np.vdot(model, errors).real / (np.vdot(model, model).real + 1e-30))
-        stretch = min(max(stretch, -0.25 / self._end), 0.25 / self._end)
-        self._symbols += stretch * slopes
-        timing = self._timing.after(middle)
-        self._timing = timing._replace(step=timing.step * (1 + stretch)).after(-middle)
-        self._retimed = True
-
-    def _measure(self, noise: np.ndarray) -> None:
+    def _equalize(self, means: np.ndarray | None, variances: np.ndarray) -> None:
         """The noise that the model expects is put right by as much as the pilots clearly differ."""
-        blocks = np.arange(*self._pilots.indices(self._count)) // HOP
-        noise = noise.repeat(self._count // HOP // len(noise))
+        symbols, noise = self._channel.equalize(self._spectra, means, variances)
+        self._symbols, noise = symbols.ravel(), noise.repeat(len(symbols) // len(noise))
         errors = pilots.noise_at(self._symbols[self._pilots] * self._frame.pilots.conj())
-        sums, counts = (
-            np.convolve(np.bincount(blocks, each, len(noise)), np.ones(NOISE_BLOCKS))
-            for each in (errors / noise[blocks], None)
-        )
-        whole = _clear_part(sums.sum() / counts.sum(), len(errors))
-        local = _clear_part((sums + whole) / (counts + 1) / whole, (counts + 1) / 2)
-        self._noise = (noise * whole * local[NOISE_BLOCKS // 2 :][: len(noise)]).astype(np.float32)
+        blocks, nearby = _pilot_blocks(len(self._known), self._end)
+        ratios = errors / noise[blocks]
+        whole = _clear_part(ratios.sum() / len(ratios), len(ratios))
+        sums = np.convolve(np.bincount(blocks, ratios, len(noise)), NEARBY)[NOISE_BLOCKS // 2 :]
+        local = _clear_part((sums[: len(noise)] / whole + 1) / nearby, nearby)
+        self._noise = (noise * whole * local).astype(np.float32)
 
     def _follow(self, means: np.ndarray, variances: np.ndarray | None) -> None:
         """Fit the gain to the equalizer's output."""
@@ -201,7 +182,10 @@ class FrameEstimate:
         weights = powers(means).reshape(-1, CELL).sum(axis=1)
         gains = pilots.smoothed((sums * precisions)[:cells], (weights * precisions)[:cells])
         self._cells = gains = gains.astype(np.complex64)
-        lines = np.gradient(gains)[:, None] * WITHIN_CELL + gains[:, None]
+        slopes = np.empty_like(gains)
+        slopes[1:-1] = (gains[2:] - gains[:-2]) / 2
+        slopes[0], slopes[-1] = slopes[1], slopes[-2]
+        lines = slopes[:, None] * WITHIN_CELL + gains[:, None]
         self._gain[: lines.size] = lines.ravel()
 
     def soft_bits(self) -> np.ndarray:
@@ -209,11 +193,13 @@ class FrameEstimate:
         strengths = powers(self._gain) + np.float32(1e-12)
         symbols = (self._symbols * self._gain.conj() * (1 / strengths)).take(at)
         snrs = (strengths.reshape(-1, HOP) / self._noise[:, None]).take(at)
-        self._snr = float(snrs.mean())
-        soft = np.empty(len(at) * frame.mapping.bits_per_symbol, np.float32)
+        self._snr = float(snrs.sum()) / len(snrs)
+        soft = frame.room_for_bits()
         frame.mapping.write_soft_bits(symbols, 1 / self._snr, soft)
-        soft *= np.repeat(snrs / np.float32(self._snr), frame.mapping.bits_per_symbol)
-        return soft[: frame.code.bits]
+        snrs /= self._snr
+        for place in range(frame.mapping.bits_per_symbol):
+            soft[place :: frame.mapping.bits_per_symbol] *= snrs
+        return soft
 
     def learn(self, data: np.ndarray, doubts: np.ndarray) -> None:
         """Fit everything again to the data symbols' means and variances, and equalize again."""
@@ -224,8 +210,6 @@ class FrameEstimate:
         self._follow(means, variances)
         means *= self._gain
         variances = (variances * powers(self._gain)).reshape(-1, HOP).mean(axis=1)
-        if self._retimed:
-            self._transform()
         late, later = self._channel.refit(self._spectra, guarded, variances)
         if later:
             position, step = self._timing[:2]
@@ -233,15 +217,12 @@ class FrameEstimate:
             if abs(late) < GUARD and abs(step / 2 - 1) < 0.01:
                 self._timing = self._timing._replace(position=position + late, step=step)
                 self._transform()
-        symbols, noise = self._channel.equalize(self._spectra, guarded, variances)
-        self._symbols = symbols.ravel()
-        self._measure(noise)
+        self._equalize(guarded, variances)
 
     def result(self, decoding: Decoding, rounds: int) -> Decoded:
         frame = self._frame
         count = min(MOST_KNOWN, self._end // CELL * CELL)
-        data = frame.mapping.symbols(frame.filled(decoding.beliefs() > 0))
-        known = np.concatenate([self._known, frame.among_pilots(data)])[-count:]
+        known = np.concatenate([self._known, frame.ending(decoding.beliefs() > 0, count)])[-count:]
         products = self._symbols[self._end - count : self._end] * known.conj()
         sums = products.reshape(-1, CELL).sum(axis=1)
         further = np.angle(np.vdot(sums[:-2], sums[2:])) / (2 * CELL * tau)
@@ -252,11 +233,24 @@ class FrameEstimate:
         timing = Timing(position, middle.step, middle.frequency + float(further)).after(-count / 2)
         turning = np.angle(np.vdot(self._cells[:-1], self._cells[1:])) / (CELL * tau)
         frequency = self._timing.after(self._end / 2).frequency + float(turning)
-        decoded = np.packbits(decoding.bits()).tobytes()
-        return Decoded(decoded, known, timing, self._snr, frequency, rounds)
+        return Decoded(decoding.data(), known, timing, self._snr, frequency, rounds)
+
+
+def _turns(cycles: np.ndarray) -> np.ndarray:
+    angles, tone = ((cycles - np.rint(cycles)) * -tau).astype("f4"), np.empty(len(cycles), "c8")
+    tone.real, tone.imag = np.cos(angles), np.sin(angles)
+    return tone
+
+
+@lru_cache(maxsize=16)
+def _pilot_blocks(known: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each pilot's block; and for each block, one more than the pilots near it."""
+    blocks, count = np.arange(known + PILOT, end, GROUP) // HOP, -(-end // HOP)
+    nearby = np.convolve(np.bincount(blocks, minlength=count), NEARBY)[NOISE_BLOCKS // 2 :]
+    return blocks, nearby[:count] + 1
 
 
 def _clear_part(ratio: np.ndarray, count: np.ndarray | int) -> np.ndarray:
     """A ratio of powers from so many values, brought towards one by its standard deviation."""
-    logarithm = np.log(ratio + 1e-9)
-    return np.exp(logarithm - np.clip(logarithm, -1.2 * count**-0.5, 1.2 * count**-0.5))
+    spread = np.exp(1.5 * count**-0.5)
+    return np.minimum(np.maximum(ratio / spread, 1), ratio * spread + 1e-9)

@@ -76,7 +76,7 @@ class BitMapping:
             raise ValueError(f"bits need a power of two of points, not {len(points)}")
         self.points = points[np.argsort(_labels(constellation, points))].astype(np.complex64)
         self._geometry = Geometry(self.points)
-        parts = _parts(self.points)
+        self.cell, parts = self._geometry.cell, _parts(self.points)  # the least squared distance
         self._demapper = make_demapper(parts, "auto")
         # Each part and its square as a polynomial in the bits' signs: a Walsh-Hadamard transform.
         signs = reduce(np.kron, [[[1, 1], [-1, 1]]] * (len(parts).bit_length() - 1), np.ones(1))
@@ -146,7 +146,7 @@ class BitMapping:
     ) -> None:
         """As `soft_bits`, for a caller whose arrays are known to be right."""
         if scaled:  # less noise would only make the ratios saturate
-            noise_power = max(noise_power, self._geometry.cell * LARGEST_SCALED / SUREST_BIT)
+            noise_power = max(noise_power, self.cell * LARGEST_SCALED / SUREST_BIT)
         if self._differential:
             soft[: len(symbols) * self.bits_per_symbol] = self._differential.soft(
                 symbols, noise_power
@@ -155,7 +155,7 @@ class BitMapping:
             self._demapper.soft(symbols.view(np.float32), noise_power, soft)
         if scaled:
             soft = soft[: len(symbols) * self.bits_per_symbol]
-            soft *= noise_power / self._geometry.cell
+            soft *= noise_power / self.cell
             soft.clip(-LARGEST_SCALED, LARGEST_SCALED, soft)
 
     def error_power(self, symbols: np.ndarray) -> float:
@@ -168,6 +168,11 @@ class BitMapping:
         some = some[:: len(some) // MEASURED + 1]
         some = some[np.abs(some) < checks.LARGEST_SAMPLE]
         found = self.error_power(some) + 1e-6 * self._geometry.power
-        for _ in range(ROUNDS if len(some) and found > 0.03 * self._geometry.cell else 0):
-            found = self._demapper.soft(some.view(np.float32), found, None) / len(some)
+        for _ in range(ROUNDS if len(some) and found > 0.03 * self.cell else 0):
+            before, found = (
+                found,
+                self._demapper.soft(some.view(np.float32), found, None) / len(some),
+            )
+            if found < 1.005 * before:
+                break
         return found
