@@ -8,6 +8,7 @@ parameters:
 - {id: skip, label: Skip, dtype: int, default: '0'}
 - {id: max_delay, label: Largest Delay, dtype: int, default: '4096', hide: part}
 - {id: reset_on, label: Reset On Change Of, dtype: raw, default: None, hide: part}
+- {id: settle, label: Skip After Reset, dtype: int, default: '16384', hide: part}
 
 inputs:
 - {label: sent, domain: stream, dtype: complex}
@@ -18,12 +19,12 @@ outputs:
 - {id: ser, domain: message, optional: true}
 
 asserts:
-- ${ skip >= 0 }
+- ${ skip >= 0 and settle >= 0 }
 - ${ 0 <= max_delay <= 2**20 }
 
 templates:
   imports: from gnuradio import pucg
-  make: pucg.ser_sink_c(${constellation}, ${skip}, ${max_delay})
+  make: pucg.ser_sink_c(${constellation}, ${skip}, ${max_delay}, ${settle})
   callbacks:
   - reset(${reset_on})
 
@@ -32,6 +33,7 @@ documentation: |-
 
   Skip: sent symbols at the start, such as the training, that are not counted.
   Reset On Change Of: a variable or list of variables, such as an SNR slider, whose change restarts the count.
+  Skip After Reset: symbols that are then not counted, since they were already in the buffers.
 
   To show the result, point a Function Probe at "summary" and a QT GUI Label at the probe. Other getters: errors, count, ser, interval, evm, delay, status.
   The stats port sends a PDU for a QT GUI Time Sink (Float Message). The ser port sends a pair for a QT GUI Message Edit Box.

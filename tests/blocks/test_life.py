@@ -141,3 +141,18 @@ def test_a_rate_tag_from_before_a_stock_decimator_yields_to_the_users():
     ((metadata, _),) = messages_of(receiver, "packets", BURST, tags)
     assert sum(metadata["rx_time"]) == pytest.approx(5 + metadata["start"] / 1e6, abs=1e-9)
     assert (metadata["rx_rate"], receiver.lost()) == (5e5, 0)
+
+
+def test_the_ser_sink_leaves_out_what_was_on_its_way_at_a_reset():
+    sent, sink = (
+        pucg.random_symbols(QPSK, 9000).astype(np.complex64),
+        pucg.ser_sink_c(QPSK, 0, 0, 3000),
+    )
+    received = sent.copy()
+    received[:5000:10] *= -1
+    for at in range(0, 9000, 1000):
+        if at == 2000:
+            assert sink.errors()
+            sink.reset()
+        sink.process([sent[at : at + 1000], received[at : at + 1000]], [])
+    assert (sink.errors(), sink.count()) == (0, 4000)
