@@ -13,7 +13,7 @@ parameters:
   hide: ${ 'none' if inputs > 1 else 'part' }
 - {id: constellation, label: Payload Constellation, dtype: raw, default: pucg.psk(4), hide: part}
 - {id: training, label: Training, dtype: raw, default: 'pucg.random_symbols(pucg.psk(4), 100)', hide: part}
-- {id: payload_length, label: Payload Symbols, dtype: int, default: '500'}
+- {id: payload_length, label: Most Payload Symbols, dtype: int, default: '500'}
 - {id: algorithm, label: Algorithm, dtype: raw, default: None, hide: part}
 - {id: feedback_taps, label: Feedback Taps, dtype: raw, default: None, hide: part}
 - {id: max_offset, label: Largest Offset, dtype: float, default: '0.02', hide: part}
@@ -28,7 +28,7 @@ asserts:
 - ${ 1 <= num_taps <= 4096 }
 - ${ 1 <= sps <= 64 }
 - ${ 1 <= inputs <= 8 }
-- ${ len(training) >= 24 }
+- ${ len(training) >= 16 }
 - ${ 1 <= payload_length <= 2**24 }
 - ${ 0 <= max_offset <= 0.5 }
 
@@ -46,7 +46,7 @@ documentation: |-
 
   Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction), frequency (cycles a symbol) and clock_ppm, and with rx_time, rx_rate and rx_freq if the source tags them.
 
-  Training: 24 symbols or more; 100 is good. It may be random, repeated, a chirp, or a pattern with a sync word, and it may be PSK while the payload is QAM.
+  Training: 16 symbols or more; 100 is good. It may be random, repeated, a chirp, or a pattern with a sync word, and it may be PSK while the payload is QAM.
   Feedback Taps: None gives 2 at one sample a symbol, and otherwise 0.
   Largest Offset: the carrier offset searched for, in cycles a symbol. The search costs in proportion.
 

@@ -10,7 +10,7 @@ parameters:
 - {id: tolerance, label: Tolerance (Hz), dtype: float, default: 20e3}
 - {id: constellation, label: Payload Constellation, dtype: raw, default: pucg.psk(4), hide: part}
 - {id: training, label: Training, dtype: raw, default: 'pucg.random_symbols(pucg.psk(4), 100)', hide: part}
-- {id: payload_length, label: Payload Symbols, dtype: int, default: '500'}
+- {id: payload_length, label: Most Payload Symbols, dtype: int, default: '500'}
 - {id: rolloff, label: Roll-off, dtype: float, default: '0.35', hide: part}
 - {id: num_taps, label: Taps, dtype: int, default: '21', hide: part}
 - {id: algorithm, label: Algorithm, dtype: raw, default: None, hide: part}

@@ -4,9 +4,17 @@ import numpy as np
 import pytest
 
 import pucg
-from helpers import QAM16, QPSK, rotated
+from helpers import COMPLEX_CHANNEL, QAM16, QPSK, rotated
 from pucg.settings.constellations import nearest
-from pucg.signals import PAPER_CHANNEL, PULSE_HALF_LENGTH, fir, link_response, noise, upsample
+from pucg.signals import (
+    PAPER_CHANNEL,
+    PULSE_HALF_LENGTH,
+    fir,
+    link_response,
+    noise,
+    transmit,
+    upsample,
+)
 
 TRAINING = pucg.random_symbols(QPSK, 100, seed=1)
 
@@ -101,3 +109,75 @@ def test_a_cut_off_burst_is_not_reported():
 def test_short_training_is_refused():
     with pytest.raises(ValueError, match="training has 8"):
         pucg.BurstReceiver(30, QPSK, TRAINING[:8], 500)
+
+
+def assert_whole(bursts, payloads, points, surplus=0):
+    for burst, payload in zip(bursts, payloads, strict=True):
+        assert 0 <= len(burst.symbols) - len(payload) <= surplus
+    symbols = np.concatenate([b.symbols[: len(p)] for b, p in zip(bursts, payloads, strict=True)])
+    assert np.mean(nearest(symbols, points) != nearest(np.concatenate(payloads), points)) < 2e-3
+
+
+def bursts_of(lengths, gap, points, channel, snr_db, sps=2, **impairments):
+    rng = np.random.default_rng(0)
+    payloads = [pucg.random_symbols(points, length, rng) for length in lengths]
+    sent = np.concatenate([np.r_[np.zeros(gap), TRAINING, payload] for payload in payloads])
+    sent = np.append(sent, np.zeros(gap))
+    snr_db -= 10 * np.log10(np.mean(sent != 0))
+    return transmit(sent, channel, snr_db, rng, sps, **impairments), payloads
+
+
+@pytest.mark.parametrize(
+    ("points", "channel", "snr_db", "gap", "ppm"),
+    [
+        (QPSK, [1], 30, 16, 0),
+        (QPSK, COMPLEX_CHANNEL, 18, 50, 300),
+        (QPSK, [1], 14, 50, -300),
+        (QAM16, PAPER_CHANNEL, 28, 50, 0),
+    ],
+)
+def test_bursts_may_end_before_payload_length(points, channel, snr_db, gap, ppm):
+    lengths = [100, 7, 5000, 1, 333, 4900, 2048, 40]
+    x, payloads = bursts_of(lengths, gap, points, channel, snr_db, ppm=ppm)
+    x = rotated(x, 0.003) + 1j
+    rx = pucg.BurstReceiver(31, points, TRAINING, 5000, 2)
+    bursts = rx.process(x) + rx.flush()
+    assert_whole(bursts, payloads, points, surplus=int(snr_db < 15))
+    cut = [burst for at in range(0, len(x), 311) for burst in rx.process(x[at : at + 311])]
+    for a, b in zip(cut + rx.flush(), bursts, strict=True):
+        assert np.array_equal(a.symbols, b.symbols) and a.frequency == b.frequency
+
+
+def test_a_fade_a_dropout_or_a_run_of_weak_symbols_is_no_end():
+    x, _ = bursts_of([3000] * 20, 50, QPSK, [1], 25, doppler=2e-3)
+    rx = pucg.BurstReceiver(21, QPSK, TRAINING, 3000, 2)
+    lengths = [len(burst.symbols) for burst in rx.process(x) + rx.flush()]
+    assert lengths.count(3000) >= 18 and min(lengths) > 2900  # one that fades out may lose that
+    x, _ = bursts_of([3000], 50, QPSK, [1], 25)
+    x[2000:2100] = 0
+    assert [len(burst.symbols) for burst in rx.process(x) + rx.flush()] == [3000]
+    points = pucg.qam(64)
+    sent = np.r_[TRAINING, np.full(300, points[np.abs(points).argmin()]), np.zeros(30)]
+    rx = pucg.BurstReceiver(21, points, TRAINING, 300, 2)
+    (burst,) = rx.process(transmit(sent, [1, 0.2j], 35, np.random.default_rng(0), 2)) + rx.flush()
+    assert len(burst.symbols) == 300
+
+
+def test_the_spectrum_may_be_inverted_and_change_between_bursts():
+    x, payloads = bursts_of([200], 50, QAM16, COMPLEX_CHANNEL, 28)
+    x, senses = rotated(x, 0.005), [True, True, False, True]
+    rx = pucg.BurstReceiver(21, QAM16, TRAINING, 200, 2)
+    bursts = rx.process(np.concatenate([x.conj() if each else x for each in senses])) + rx.flush()
+    assert [burst.inverted for burst in bursts] == senses
+    assert payload_ser(bursts, [(0, payloads[0])] * 4, QAM16) == 0
+    assert [b.frequency for b in bursts] == pytest.approx([-0.01, -0.01, 0.01, -0.01], abs=3e-4)
+
+
+@pytest.mark.parametrize("cycles", [[0.003], [-0.11], [0.05, 0.21]])
+@pytest.mark.parametrize("decibels", [0, 10, 20])
+def test_bursts_beside_carriers(cycles, decibels):
+    x, payloads = bursts_of([300, 200] * 5, 500, QPSK, [1, 0.3j], 25)
+    x += sum(rotated(np.full(len(x), 0.7 * 10 ** (decibels / 20)), each) for each in cycles)
+    rx = pucg.BurstReceiver(31, QPSK, TRAINING, 300, 2, feedback_taps=3)
+    bursts = rx.process(x) + rx.flush()
+    assert_whole(bursts, payloads, QPSK, surplus=16)  # the notch rings on

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 from scipy import fft, special
 
 from pucg.acquisition.whitener import noise_quantile
@@ -40,22 +41,37 @@ class Candidate(NamedTuple):
     inverted: bool  # the samples hold the symbols' conjugates
     confirmed: bool  # noise, tones and other symbols cannot explain it
     first_path: int  # the sample at which the earliest path that matters begins
+    row: int  # in which it is clearest
+    noise: float  # the share of that row's power that the channel leaves unexplained
 
 
 def _powers(values: np.ndarray) -> np.ndarray:
-    return np.square(values.real) + np.square(values.imag)
+    return (values * values.conj()).real
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    """Each with no mean and unit energy."""
+    rows = rows - np.add.reduce(rows, 1, keepdims=True) / rows.shape[1]
+    return (
+        rows * (np.add.reduce(_powers(rows), 1, keepdims=True) + np.finfo(rows.dtype).tiny) ** -0.5
+    )
+
+
+def _clipped(values: np.ndarray, least: ArrayLike, most: float) -> np.ndarray:
+    """np.clip takes ten times as long on small arrays."""
+    return np.minimum(np.maximum(values, least), most)
 
 
 def _tones(frequencies: np.ndarray, length: int) -> np.ndarray:
-    angles = (2 * np.pi * np.outer(frequencies, np.arange(length))).astype(np.float32)
+    angles = (2 * np.pi * frequencies[:, None] * np.arange(length)).astype(np.float32)
     tones = np.empty(angles.shape, np.complex64)
     tones.real, tones.imag = np.cos(angles), np.sin(angles)
     return tones
 
 
-def _surprise(share: np.ndarray, fitted: np.ndarray, length: int) -> np.ndarray:
+def _surprise(share: np.ndarray, fitted: np.ndarray | int, length: int) -> np.ndarray:
     """Chernoff's bound on -ln P(so many free values explain this share of noise)."""
-    share, free = np.clip(share, fitted / length, 1 - 1e-5), length - fitted
+    share, free = _clipped(share, fitted / length, 1 - 1e-5), length - fitted
     return -free * np.log((1 - share) * length / free) - fitted * np.log(share * length / fitted)
 
 
@@ -88,8 +104,8 @@ class Detector:
         self.length = length = len(training)
         self._sps = sps
         self._symbols = symbols = training.astype(complex) / np.sqrt(power(training) * length)
-        self._real = abs(symbols @ symbols) > 0.999  # but for a constant phase
-        self._senses = [symbols, symbols.conj()] if invertible and not self._real else [symbols]
+        real = abs(symbols @ symbols) > 0.999  # but for a constant phase
+        self._senses = [symbols, symbols.conj()] if invertible and not real else [symbols]
         self.paths = max(1, min(MOST_PATHS - 1, length // 5))
         # Samples after a position that its score depends on.
         self.reach = (length + self.paths - 2) * sps + 1
@@ -130,9 +146,13 @@ class Detector:
         self._basis = np.linalg.qr(self._model)[0].conj().astype(np.complex64)
         # Past symbols from which a tone or coloured noise can be predicted.
         self._order = min(4, length // 16)
+        self._past = np.arange(length)[:, None] + np.arange(self._order + 1)
         # Samples before and after a position that `examine` reads.
         side = (length // 2 if self.ambiguous else 1) * sps
         self.before, self.after = side + self._order * sps, side + self.reach
+        stop = self.before + self.after - (length - 1) * sps
+        self._lags = np.arange(self._order * sps, stop, max(1, sps // 4))
+        self._windows = self._lags[:, None] + sps * np.arange(length)
 
     def check_timing(self) -> None:
         """Raise ValueError if nothing in the training says where it is."""
@@ -148,10 +168,9 @@ class Detector:
     def _templates(self, frequencies: np.ndarray) -> np.ndarray:
         """With unit energy, and no mean, so that they are blind to a DC offset."""
         tones = _tones(frequencies, self.length)
-        templates = np.concatenate([symbols * tones for symbols in self._senses])
-        templates -= templates.mean(axis=1, keepdims=True)
-        templates /= np.linalg.norm(templates, axis=1, keepdims=True) + 1e-9
-        return templates.astype(np.complex64)
+        return _centred(np.concatenate([each * tones for each in self._senses])).astype(
+            np.complex64
+        )
 
     def search(self, rows: np.ndarray, first: int) -> Candidate | int:
         """The first candidate in this frame, or else the position from which to go on.
@@ -164,15 +183,6 @@ class Detector:
             return position
         padded = np.pad(rows, ((0, 0), (self.before, self.after)))
         return self.examine(padded[:, position - first :], position)
-
-    def retime(self, candidate: Candidate) -> list[Candidate]:
-        return [candidate]
-
-    def confirms(self, candidate: Candidate) -> bool:
-        return candidate.confirmed
-
-    def first_path(self, candidate: Candidate) -> int:
-        return candidate.first_path
 
     def scan(self, rows: np.ndarray, first: int, threshold: float, until: int) -> tuple[int, float]:
         """The peak after the first score that passes before `until`; or where to go on, and 0.
@@ -197,19 +207,17 @@ class Detector:
 
     def examine(self, rows: np.ndarray, position: int) -> Candidate:
         """The likeliest timing near a peak. The rows start `before` it."""
-        sps, length = self._sps, self.length
-        rows = rows[:, : self.before + self.after].astype(np.complex128)
-        rows -= rows.mean(axis=1, keepdims=True)
-        rows /= np.abs(rows).max(axis=1, keepdims=True) + 1e-100
-        lags = np.arange(self._order * sps, rows.shape[1] - (length - 1) * sps, max(1, sps // 4))
-        spans = sliding_window_view(rows.astype(np.complex64), (length - 1) * sps + 1, axis=1)
-        windows = spans[:, lags, ::sps].reshape(-1, length)
-        windows -= windows.mean(axis=1, keepdims=True)
-        windows /= np.sqrt(_powers(windows).sum(axis=1, keepdims=True) + 1e-9)
-
+        sps, length, lags = self._sps, self.length, self._lags
+        rows = _centred(rows[:, : self.before + self.after].astype(np.complex128))
+        windows = _centred(rows.astype(np.complex64).take(self._windows, 1).reshape(-1, length))
         shares = _powers(windows @ self._fine)
         # Where side lobes are low, the best correlation is the strongest path.
-        tried = np.arange(len(shares)) if self.ambiguous else shares.max(axis=1).argmax()[None]
+        tried = np.arange(len(shares))
+        if not self.ambiguous:
+            tried = (
+                tried[:: len(lags)]
+                + shares.reshape(len(rows), -1).argmax(axis=1) // shares.shape[1]
+            )
         frequencies, inverted = self._carriers(shares[tried])
         surprises = self._surprises(windows[tried], frequencies, inverted)
         if self.ambiguous:  # other paths pull the correlation's peak off the carrier
@@ -224,31 +232,30 @@ class Detector:
         frequency, sense = float(frequencies[best]), bool(inverted[best])
         model = self._model.conj() if sense else self._model
         model = model[:, : paths + 1] * _tones(frequencies[best, None], length).T
-        channel, confirmed = self._test(x, model)
+        channel, noise, confirmed = self._test(x, model)
         delays, powers = self._delays[: paths + 1], _powers(channel)
         start = position - self.before + int(lags[lag])
         earliest = delays[powers >= WEAKEST_PATH * powers.sum()].min()
         strongest = delays[powers.argmax()]
-        return Candidate(
-            start + int(strongest) * sps, frequency, sense, confirmed, start + int(earliest) * sps
-        )
+        start, first_path = start + int(strongest) * sps, start + int(earliest) * sps
+        return Candidate(start, frequency, sense, confirmed, first_path, row, noise)
 
     def _carriers(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: the frequency at the top of a parabola, and whether it is inverted."""
         count = len(self._frequencies)
         sense, column = np.divmod(shares.argmax(axis=1), count)
-        column = np.clip(column, 1, count - 2)
+        column = _clipped(column, 1, count - 2)
         columns = (sense * count + column)[:, None] + (-1, 0, 1)
-        below, top, above = np.take_along_axis(shares, columns, 1).T
+        below, top, above = shares[np.arange(len(shares))[:, None], columns].T
         step = (above - below) / np.maximum(4 * top - 2 * (above + below), 1e-9)
-        return self._frequencies[column] + np.clip(step, -1, 1) / (4 * self.length), sense > 0
+        return self._frequencies[column] + _clipped(step, -1, 1) / (4 * self.length), sense > 0
 
     def _surprises(
         self, windows: np.ndarray, frequencies: np.ndarray, inverted: np.ndarray
     ) -> np.ndarray:
         """For each window, of what a DC offset and 1, 2, ... paths explain."""
         constants = _tones(-frequencies, self.length)
-        both = np.stack([windows * constants, constants])
+        both = np.array([windows * constants, constants])
         both[:, inverted] = both[:, inverted].conj()
         signal, constant = both @ self._basis
         rest = np.maximum(self.length - _powers(constant).cumsum(axis=1), 1e-3)
@@ -256,30 +263,33 @@ class Detector:
         shares = _powers(signal).cumsum(axis=1) + _powers(overlap) / rest
         return _surprise(shares, np.arange(1, shares.shape[1] + 1), self.length - 1)
 
-    def _test(self, x: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, bool]:
-        """The channel, and whether the model explains what nothing else does."""
+    def _test(self, x: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        """The channel, the share of noise, and whether only this model explains the samples."""
         (length, paths), order = model.shape, self._order
         columns = np.ones((length, paths + order + 2), complex)
-        columns[:, :paths], columns[:, paths + 1 :] = model, sliding_window_view(x, order + 1)
-        gram = columns.conj().T @ columns + 1e-9 * np.eye(columns.shape[1])
+        columns[:, :paths], columns[:, paths + 1 :] = model, x[self._past]
+        gram = columns.conj().T @ columns + 1e-12 * np.eye(columns.shape[1])
         *channel, offset = np.linalg.solve(gram[: paths + 1, : paths + 1], gram[: paths + 1, -1])
 
         # A correlator is fooled by a tone or coloured noise that shares its spectrum, so the model
         # must add to what the samples' own past predicts. Real samples have half as many values.
         with_model, without = (
-            1 / np.linalg.inv(g)[-1, -1].real for g in (gram, gram[paths:, paths:])
+            np.linalg.cholesky(g)[-1, -1].real for g in (gram, gram[paths:, paths:])
         )
-        share, free = np.array(1 - with_model / without), length - order - 1
+        share, free = 1 - (with_model / without) ** 2, length - order - 1
         values = 1 if x.imag.any() else 1 / 2
-        confirmed = values * _surprise(share, np.array(paths), free) > -log(FALSE_DETECTION)
+        confirmed = values * _surprise(share, paths, free) > -log(FALSE_DETECTION)
+        x = x[order:] - offset
+        powers, errors = _powers(x), _powers(x - model @ channel)
         if confirmed and paths < self._word.sum() < length:
-            confirmed = self._is_our_word(x[order:] - offset, model @ channel, paths)
-        return np.array(channel), bool(confirmed)
+            confirmed = self._is_our_word(powers, errors, paths)
+        noise = errors.sum() / (powers.sum() + 1e-30) * length / (length - paths - 1)
+        return np.array(channel), float(noise), bool(confirmed)
 
-    def _is_our_word(self, x: np.ndarray, fitted: np.ndarray, paths: int) -> bool:
+    def _is_our_word(self, powers: np.ndarray, errors: np.ndarray, paths: int) -> bool:
         """A pattern fits tones and other links too. The rest must fit as well, and not by luck."""
-        errors, word = _powers(x - fitted), self._word
-        count, error, energy = word.sum(), errors[word].sum(), _powers(x[word]).sum()
+        word = self._word
+        count, error, energy = word.sum(), errors[word].sum(), powers[word].sum()
         luck = special.betainc(count - paths, paths, min(1, error / energy))
         noise = errors[~word].mean() * special.gammainccinv(count, FALSE_WORD)
         return bool(luck < FALSE_WORD and error < noise + MODEL_ERROR * energy)

@@ -32,6 +32,8 @@ class Sighting(NamedTuple):
     error: float  # of the fit, as a share of the symbols' power
     inverted: bool = False  # the tape holds the conjugate of the input
     whitened: bool = False  # the search met interference that is not white
+    row: int = 0  # in which it is clearest: of the inputs, and then of the whitened ones
+    noise: float = 0.0  # the share of that row's power that is not the burst's
 
 
 class Finder:
@@ -45,7 +47,6 @@ class Finder:
         layout: Layout,
         training: np.ndarray,
         max_offset: float,
-        length: int = 0,
         backend: str = "auto",
         invertible: bool = False,
     ) -> None:
@@ -62,16 +63,24 @@ class Finder:
         self._lead = (LEAD + 2 * layout.span) * layout.sps
         self._behind = self._lead + detector.before + whitener.before + whitener.memory
         self.shortest_frame = detector.reach + detector.look_ahead
+        # From a peak that came to nothing to the first timing that was not tried.
+        self._step = detector.after - detector.reach + detector.paths * layout.sps
         self.reset()
 
     def reset(self) -> None:
         self.tape = History(self._layout.inputs, self._layout.dtype, self._behind)
         self._budget = Budget(FAILURES, FAILURE_RATE / self._layout.sps)
         self._inverted, self._best_failure = False, 0.0
-        self.go_on_from(-self.detector.paths * self._layout.sps)
+        self._go_on_from(-self.detector.paths * self._layout.sps)
         self._renewal = self.searched
 
-    def go_on_from(self, position: int) -> None:
+    def go_on_after(self, end: int) -> None:
+        """After a burst that ends here. The next may follow at once, by an earlier path."""
+        self._go_on_from(max(self.searched, end - 2 * self.detector.paths * self._layout.sps))
+        # The whitener has served, and a burst is no interference to learn from.
+        self._renewal = max(self._renewal, end + self._whitener.memory)
+
+    def _go_on_from(self, position: int) -> None:
         self.searched, self._frame = position, 1 << (2 * self.shortest_frame).bit_length()
         self._score = 0.0  # at `searched`, if it passes
         self._candidate: Candidate | None = None
@@ -91,7 +100,7 @@ class Finder:
         stop = candidate.start + (detector.length + layout.delay) * layout.sps
         if self.tape.end < stop:
             return None
-        self.go_on_from(max(self.searched, candidate.start) + detector.spread)
+        self._go_on_from(max(self.searched, candidate.start) + detector.spread)
         frequency = candidate.frequency
         if candidate.inverted:
             frequency = -frequency
@@ -102,7 +111,14 @@ class Finder:
         fit = fit_known(stretch, self._marker, expected, 0.0, shift=frequency)
         whitened = self._whitener.filters is not None
         return Sighting(
-            candidate.start, fit.estimate, detector.length, fit.error, self._inverted, whitened
+            candidate.start,
+            fit.estimate,
+            detector.length,
+            fit.error,
+            self._inverted,
+            whitened,
+            candidate.row,
+            candidate.noise,
         )
 
     def _invert(self) -> None:
@@ -111,48 +127,81 @@ class Finder:
             if values is not None:
                 np.conjugate(values, values)
 
-    def whitened(self, start: int, stop: int) -> np.ndarray:
+    @property
+    def end(self) -> int:
+        """The position up to which the tape can be whitened."""
+        return self.tape.end - self._whitener.after
+
+    def signal(self, row: int, start: int, stop: int) -> np.ndarray:
+        """A sighting's `row`. Like `offset_of`, it holds until the next search."""
+        whitened, row = divmod(row, self._layout.inputs)
+        return (self._whitened if whitened else self.tape.view)(start, stop)[row]
+
+    def offset_of(self, sighting: Sighting) -> complex:
+        """The DC in its row."""
+        offsets, whitener = sighting.estimate.offsets, self._whitener
+        assert offsets is not None
+        if sighting.row >= len(offsets):
+            steady = offsets[:, None].repeat(whitener.before + 1 + whitener.after, axis=1)
+            offsets = np.append(offsets, whitener.apply(steady))
+        return complex(offsets[sighting.row])
+
+    def peek(self, start: int, stop: int) -> int | None:
+        """The start of the first training in these samples. The search stays where it is."""
+        detector = self.detector
+        while stop - start > self.shortest_frame:
+            start, score = detector.scan(
+                self._whitened(start, stop), start, detector.threshold, stop
+            )
+            if not score or start + detector.after > stop:
+                break
+            if (candidate := self._examined(start)).confirmed:
+                return candidate.start
+            start += self._step
+        return None
+
+    def _whitened(self, start: int, stop: int) -> np.ndarray:
         whitener = self._whitener
         return whitener.apply(self.tape.view(start - whitener.before, stop + whitener.after))
 
     def _scan(self) -> bool:
         """Scan one frame; return False if there are too few samples."""
         detector, whitener, start = self.detector, self._whitener, self.searched
-        if self.tape.end - whitener.after < start + detector.reach:
+        if self.end < start + detector.reach:
             return False
         if start >= self._renewal:
             stop = start + detector.reach
             rows = self.tape.view(stop - whitener.memory - whitener.before, stop + whitener.after)
             whitener.learn(rows, detector.templates)
             # Often at first, when there is little to learn from.
-            self._renewal = start + int(np.clip(start, detector.reach, RENEWAL * whitener.memory))
+            self._renewal = start + min(max(3 * start, detector.reach), RENEWAL * whitener.memory)
         # With the budget spent, only a score above those that came to nothing is examined.
         threshold, until = detector.threshold, self._renewal
         if not self._budget.allows(start):
             threshold, until = self._best_failure, min(until, ceil(self._budget.next_allowed))
         stop = min(start + self._frame, until + self.shortest_frame)
-        rows = self.whitened(start, min(stop, self.tape.end - whitener.after))
+        rows = self._whitened(start, min(stop, self.end))
         self.searched, self._score = detector.scan(rows, start, threshold, until)
         self._frame = min(2 * self._frame, detector.longest_frame)
         return self._score > 0 or self.searched > start
 
-    def _examine(self) -> bool:
-        detector, position, score = self.detector, self.searched, self._score
-        if self.tape.end - self._whitener.after < position + detector.after:
-            return False
-        span = position - detector.before, position + detector.after
+    def _examined(self, position: int) -> Candidate:
+        span = position - self.detector.before, position + self.detector.after
         rows = self.tape.view(*span)
         if self._whitener.filters is not None:  # which may only have lengthened the channel
-            rows = np.vstack([rows, self.whitened(*span)])
-        candidate = detector.examine(rows, position)
-        if candidate.confirmed:
+            rows = np.vstack([rows, self._whitened(*span)])
+        return self.detector.examine(rows, position)
+
+    def _examine(self) -> bool:
+        """Confirm or pass over the peak; return False if there are too few samples."""
+        position, score = self.searched, self._score
+        if self.end < position + self.detector.after:
+            return False
+        if (candidate := self._examined(position)).confirmed:
             self._candidate = candidate
             return True
-        self._best_failure = (
-            score if self._budget.allows(position) else max(score, self._best_failure)
-        )
+        # A new failure is above the last if the budget was spent.
+        self._best_failure = score
         self._budget.spend(position, 1)
-        self.go_on_from(
-            position + detector.after - detector.reach + detector.paths * self._layout.sps
-        )
+        self._go_on_from(position + self._step)
         return True

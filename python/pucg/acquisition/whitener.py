@@ -76,8 +76,12 @@ class Whitener:
 
     def _lagged(self, rows: np.ndarray, step: int) -> np.ndarray:
         stop = rows.shape[1] - self.after
-        copies = [rows[:, self.before - lag : stop - lag : step] for lag in self._lags.tolist()]
-        return np.stack(copies, axis=1).reshape(-1, copies[0].shape[1])
+        copies = np.empty(
+            (len(rows), len(self._lags), len(range(self.before, stop, step))), rows.dtype
+        )
+        for column, lag in enumerate(self._lags.tolist()):
+            copies[:, column] = rows[:, self.before - lag : stop - lag : step]
+        return copies.reshape(len(rows) * len(self._lags), -1)
 
     def learn(self, rows: np.ndarray, spared: np.ndarray) -> None:
         """`spared` has a sequence of symbols in each row, and no notch may take most of one."""
@@ -92,8 +96,9 @@ class Whitener:
         trust = (levels > 0) / (levels + 1e-6 * levels.max() + 1e-50)
         parts *= trust[:, None]
         count = self._part * trust.sum() ** 2 / (trust @ trust + 1e-100)
-        gram = x.conj() @ x.T
-        gram.flat[:: len(gram) + 1] += 1e-6 * gram.diagonal().real + 1e-9
+        x = (x / (np.abs(x[self._targets]).max() or 1)).astype(np.complex64)
+        gram = (x.conj() @ x.T).astype(complex)
+        gram.flat[:: len(gram) + 1] += 1e-5 * gram.diagonal().real + 1e-9
         filters = np.zeros((len(rows), len(gram)), complex)
         for row, target, used in zip(filters, self._targets, self._predictors, strict=True):
             weights = np.linalg.solve(gram[used][:, used], gram[used, target])

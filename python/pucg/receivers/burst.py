@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from pucg.acquisition.finder import Sighting
 from pucg.acquisition.fit import USUAL_OFFSET
+from pucg.acquisition.gap import LASTING, GapDetector
 from pucg.engine.backend import make_engine
 from pucg.engine.pulses import low_pass
+from pucg.frontend.history import History
 from pucg.frontend.resampler import Resampler
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.receivers.equalizer import equalizer_layout
@@ -21,6 +23,8 @@ from pucg.settings.constellations import as_training
 MIN_TRAINING, MAX_PAYLOAD = 16, 2**24
 # Symbols of a constant or alternating preamble that are used.
 USEFUL_PATTERN = 80
+# Symbols that are equalized beyond where a gap seems to begin.
+MARGIN = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +44,38 @@ def _surplus_pattern(training: np.ndarray) -> int:
     return max(0, int(same.argmin()) + 2 - USEFUL_PATTERN)
 
 
+class _Payload:
+    """A reception that never runs ahead of the test for the burst's end."""
+
+    def __init__(self, reception: Reception, gap: GapDetector, sps: int) -> None:
+        self.reception, self.gap, self._sps = reception, gap, sps
+        self._last = reception.goal + gap.length
+
+    @property
+    def end(self) -> int:
+        gap = self.gap
+        if gap.filled == gap.length:
+            return self.reception.end
+        return gap.position(gap.tested if gap.ended else min(gap.tested + LASTING, gap.length))
+
+    def advance(self, tape: History) -> bool:
+        reception, gap = self.reception, self.gap
+        gap.test()
+        if gap.filled == gap.length:
+            reception.extend(self._last - reception.goal)
+            return reception.advance(tape)
+        target = gap.position(gap.filled + MARGIN * gap.ended)
+        while reception.advance(tape):
+            # In steps that fall short, since the clock may run slow.
+            left = round((target - reception.end) / self._sps)
+            if (count := min(left - left // 64, self._last - reception.goal)) <= 0:
+                return gap.ended
+            reception.extend(count)
+        return False
+
+
 class BurstReceiver(BurstyReceiver[Burst]):
-    """A burst is the training followed by `payload_length` symbols of the constellation.
+    """A burst is the training followed by up to `payload_length` symbols of the constellation.
 
     Each burst is equalized afresh, and nothing adapts in the gaps. `feedback_taps=None` gives 2 at
     one sample a symbol, where an unlucky timing phase makes a spectral null, and otherwise 0.
@@ -79,8 +113,9 @@ class BurstReceiver(BurstyReceiver[Burst]):
             resampler = Resampler(low_pass(max(1.0, sps / 2)), sps / 2, layout.inputs, backend)
         self._skipped = _surplus_pattern(self.training)
         self._used = self.training[self._skipped :]
-        shortest = len(self._used) + self.payload_length
+        shortest = len(self._used) + min(self.payload_length, LASTING)
         super().__init__(layout, self._used, shortest, max_offset, resampler, backend)
+        self._padding += (LASTING + self._skipped) * layout.sps
 
     @property
     def algorithm(self) -> Algorithm:
@@ -93,21 +128,38 @@ class BurstReceiver(BurstyReceiver[Burst]):
             self._engine.configure(checked)
             self._algorithm = checked
 
-    def _begin(self, sighting: Sighting) -> Reception:
+    def _begin(self, sighting: Sighting) -> _Payload:
+        gap = GapDetector(
+            self._finder,
+            self._layout,
+            sighting,
+            len(self._used),
+            self._skipped,
+            self.payload_length,
+        )
         if not isinstance(self._algorithm, ExactCG):  # the paper's algorithms find their own taps
             sighting = sighting._replace(estimate=sighting.estimate._replace(taps=None))
         reception = Reception(self._engine, self._layout, sighting, self._used)
-        reception.extend(self.payload_length)
-        return reception
+        return _Payload(reception, gap, self._layout.sps)
 
-    def _reached(self, reception: Reception) -> Burst:
-        symbols, status = reception.symbols, reception.status()
+    def _reached(self, payload: _Payload) -> Burst | None:
+        reception, geometry = payload.reception, self._layout.geometry
+        sighting, symbols, status = reception.sighting, reception.symbols, reception.status()
+        if payload.gap.ended:
+            # Echoes blur the end in the samples. The outputs are symbols up to it, and then zero.
+            tail = symbols[-3 * MARGIN :]
+            gains = np.abs(tail) ** 2 - np.abs(tail - geometry.decide(tail)) ** 2
+            kept = int(np.append(0, gains).cumsum().argmax())
+            symbols = symbols[: len(symbols) - len(tail) + kept]
+        if not len(symbols):
+            self._give_up()
+            return None
         return Burst(
-            self._input_sample(reception.sighting.start - self._skipped * self._layout.sps),
+            self._input_sample(sighting.start - self._skipped * self._layout.sps),
             symbols,
-            self._layout.geometry.evm(symbols),
-            -status.frequency if reception.sighting.inverted else status.frequency,
+            geometry.evm(symbols),
+            -status.frequency if sighting.inverted else status.frequency,
             self._engine.read_taps(),
             1e6 * (self._layout.sps / status.step - 1),
-            reception.sighting.inverted,
+            sighting.inverted,
         )

@@ -55,6 +55,8 @@ class BurstyReceiver(Lockable, Generic[Result]):
         self._finder = Finder(layout, training, max_offset, backend=backend, invertible=True)
         # No burst can be complete sooner after the place where the search stands.
         self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
+        # Samples after a signal's end by which all that it holds has been seen.
+        self._padding = 4 * self._finder.shortest_frame + 2 * (layout.delay + 16) * layout.sps
         self.reset()
 
     def reset(self) -> None:
@@ -95,8 +97,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
                 finder.take(list(self._resampler.flush()))
             # The strongest path may trail the first by a few symbols.
             last = finder.tape.end + ceil(finder.detector.paths / 2) * layout.sps
-            padding = 4 * finder.shortest_frame + 2 * (layout.delay + 16) * layout.sps
-            finder.take(list(finder.tape.rest(padding)))
+            finder.take(list(finder.tape.rest(self._padding)))
             self._work(results, last)
             self.reset()
         return results
@@ -119,9 +120,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
                 return
             elif result := self._reached(self._reception):
                 results.append(result)
-                # The next may follow at once, with another path the strongest.
-                overlap = 2 * finder.detector.paths * self._layout.sps
-                finder.go_on_from(max(finder.searched, self._reception.end - overlap))
+                finder.go_on_after(self._reception.end)
                 self._reception = None
 
     def _input_sample(self, position: int) -> int:
