@@ -1,7 +1,7 @@
 """What the filters should reach: the paper's analysis (eq. 26-44) and the MMSE equalizer."""
 
 from collections.abc import Iterator, Sequence
-from math import log2
+from math import ceil, log2
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import linalg, special
 
-from pucg.settings.algorithms import CG, RLS, Algorithm
+from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm
 from pucg.settings.checks import MAX_TAPS, finite_copy, same_length, whole_number
 from pucg.settings.constellations import as_points, is_psk, nearest, power, spacing
 from pucg.settings.selection import (
@@ -135,18 +135,39 @@ def _largest_share(num_taps: int, m: int, real: bool) -> float:
 
 
 def multiplications(algorithm: Algorithm, num_taps: int) -> int:
-    """Real multiplications a sample, with MMax's comparisons, by the paper's formulas."""
+    """Real multiplications a sample, with MMax's comparisons, once the filter has settled.
+
+    CG's and RLS's are the paper's formulas, and the others are counted in the same way.
+    """
     algorithm.check(num_taps)
     rule, n = algorithm.selection, num_taps
-    m = rule.m if rule else n
-    if isinstance(rule, Periodic):
-        return round(multiplications(type(algorithm)(), n) / rule.period(n))
+    m, period = (rule.m, rule.period(n)) if rule else (n, 1)
     sorting = 2 + 2 * log2(n) if isinstance(rule, MMax) else 0
+    if not isinstance(algorithm, CG | RLS | EDS | NLMS):
+        # ExactCG in its matrix form. Each sample adds to the output, g and one row of R. Each block
+        # renews R, and makes a round of steps; MMax must rank the residual afresh for each.
+        steps = 1 if isinstance(rule, Periodic) else period
+        block = min(4 * n, getattr(algorithm, "interval", None) or 4 * n)
+        return ceil(3 * n + (2 * n**2 + steps * (n**2 + 6 * n + n * sorting / 2)) / block)
+    if isinstance(rule, Periodic):
+        full = multiplications(type(algorithm)(), n)
+        # CG and RLS divide the whole count. In the cheap ones the output is too large a part.
+        return round(full / period if isinstance(algorithm, CG | RLS) else n + (full - n) / period)
     if isinstance(algorithm, CG):
-        return int(np.ceil(2 * n**2 + m**2 + 9 * n + m + 3 + sorting))
+        return ceil(2 * n**2 + m**2 + 9 * n + m + 3 + sorting)
     if isinstance(algorithm, RLS):
-        return int(np.ceil(2 * n**2 + 2 * n * m + 3 * n + m + 1 + sorting))
-    raise ValueError(f"the paper counts CG and RLS, not {type(algorithm).__name__}")
+        return ceil(2 * n**2 + 2 * n * m + 3 * n + m + 1 + sorting)
+    if isinstance(algorithm, EDS):
+        return ceil(2 * n**2 + m**2 + 3 * n + m + sorting)
+    # The output, the update, the input's energy as a running sum, and the step.
+    return ceil(n + m + 4 + sorting)
+
+
+def counted_by_paper(algorithm: Algorithm) -> bool:
+    """Whether the paper itself gives the formula that `multiplications` uses."""
+    if isinstance(algorithm, CG):
+        return not isinstance(algorithm.selection, Periodic)
+    return isinstance(algorithm, RLS) and isinstance(algorithm.selection, MMax)
 
 
 class Mmse(NamedTuple):

@@ -5,23 +5,51 @@ import re
 import pytest
 
 from helpers import ROOT
+from pucg.cli import main
 from screen import drive
 
 
-def expected_results(lab):
+def expected_results(lab, table=0):
     handout = (ROOT / "apps" / "labs" / f"{lab}.md").read_text()
-    rows = re.findall(r"^\|(.*)\|$", handout.split("## Expected results")[1], re.MULTILINE)
+    tables = re.findall(r"(?:^\|.*\|\n)+", handout.split("## Expected results")[1], re.MULTILINE)
+    rows = tables[table].splitlines()
     assert len(rows) > 2
-    return [[cell.strip() for cell in row.split("|")] for row in rows[2:]]
+    return [[cell.strip() for cell in row[1:-1].split("|")] for row in rows[2:]]
 
 
-@pytest.mark.parametrize("row", expected_results("lab1_equalization"), ids=" ".join)
+# For scripts: the symbols that an SER sink's label says it has counted.
+COUNTED = """
+import re
+counted = lambda title: int((re.findall(r"errors in (\\d+)", label(title)) or [0])[0])
+"""
+
+
+def test_lab_1_follows_its_slider(compiled):
+    rows = expected_results("lab1_equalization")
+    script = f"""{COUNTED}
+top.start()
+result = []
+for snr_db in {[float(row[0]) for row in rows]} + [8, 30]:
+    until(lambda: counted("Measured SER") > 150_000)
+    work("SNR (dB)", snr_db)
+    until(lambda: counted("Measured SER") < 150_000)
+    until(lambda: counted("Measured SER") > 200_000)
+    result.append((number("Theory (MMSE)"), number("Measured SER")))
+"""
+    *steps, _, clean = drive(compiled["lab1_equalization"], script)
+    for (_, theory, lowest, highest), (predicted, measured) in zip(rows, steps, strict=True):
+        assert predicted == pytest.approx(float(theory), rel=0.05)
+        assert float(lowest) < measured < float(highest)
+    assert clean[1] == 0  # no error of the last SNR is left in the count
+
+
+@pytest.mark.parametrize("row", expected_results("lab1_equalization", 1), ids=" ".join)
 def test_lab_1(compiled, row):
     taps, delay, training, adapting, theory, lowest, highest = row
-    script = """
+    script = f"""{COUNTED}
 top.start()
-until(lambda: top.ser_sink.count() > 300_000)
-result = top.ser_sink.ser(), top.mmse.ser
+until(lambda: counted("Measured SER") > 300_000)
+result = number("Measured SER"), number("Theory (MMSE)")
 """
     measured, predicted = drive(
         compiled["lab1_equalization"],
@@ -37,15 +65,15 @@ result = top.ser_sink.ser(), top.mmse.ser
 
 def test_lab_2(compiled):
     rows = expected_results("lab2_identification")
-    settings = [(rule.lower(), int(m), 0.8 * (kind == "coloured")) for rule, m, kind, _, _ in rows]
+    settings = [(rule, int(m), kind.title()) for rule, m, kind, _, _ in rows]
     script = f"""
 levels, result = tap(top.error_decibels, kind="f"), []
 top.start()
-for rule, m, pole in {settings}:
-    top.set_rule(rule), top.set_m(m), top.set_pole(pole)
+for rule, m, kind in {settings}:
+    work("Rule", rule), work("M", m), work("Input", kind)
     start = len(levels()) + 200
     until(lambda: len(levels()) > start + 200)
-    result.append((float(np.median(levels()[start:])), top.cost))
+    result.append((float(np.median(levels()[start:])), label("Multiplications a sample")))
 """
     for row, (level, cost) in zip(
         rows, drive(compiled["lab2_identification"], script), strict=True
@@ -73,19 +101,56 @@ result = [(float(np.median(flip[50:98])), 20 * int(np.argmax(flip < -30))) for f
         assert needed == pytest.approx(int(samples), abs=60)
 
 
+def test_lab_3s_sweep(tmp_path, capsys):
+    handout = (ROOT / "apps" / "labs" / "lab3_selection_rule.md").read_text()
+    command = re.search(r"`pucg (sweep .*?)`", handout)[1].split()
+    assert main([*command, "--m", "4", "--workers", "1", "-o", str(tmp_path)]) == 0
+    said = capsys.readouterr().out
+    for name, count, error_db, samples in expected_results("lab3_selection_rule", 1):
+        row = re.search(rf"^{name}  +(\d+).* (\S+) +(\d+)$", said, re.M)
+        assert row[1] == count and float(row[2]) == pytest.approx(float(error_db), abs=1)
+        assert int(row[3]) == pytest.approx(int(samples), rel=0.2)
+
+
+def test_lab_7(compiled):
+    rows = expected_results("lab7_predistortion")
+    script = f"""
+result = []
+work("Predistort", False)
+top.start()
+for on, level_db, feedback, snr_db, verdict, aclr, _ in {rows}:
+    work("Peak of x (dB)", float(level_db)), work("Feedback SNR (dB)", float(snr_db))
+    work("Feedback", feedback)
+    start = top.amplifier.nitems_written(0)
+    until(lambda: top.amplifier.nitems_written(0) > start + 300_000)
+    work("Predistort", on == "on")
+    until(lambda: verdict in label("Predistorter"))
+    if verdict == "learned":
+        until(lambda: number("With") < float(aclr.split()[-1]) - 3)
+    wait(0.3)
+    result.append((number("With"), float(label("With").split()[-2])))
+"""
+    for row, (aclr, power) in zip(rows, drive(compiled["lab7_predistortion"], script), strict=True):
+        if row[5].startswith("below"):
+            assert aclr < float(row[5].split()[1]), row
+        else:
+            assert aclr == pytest.approx(float(row[5]), abs=2), row
+        assert power == pytest.approx(float(row[6]), abs=0.7), row
+
+
 def test_lab_4(compiled):
     rows = expected_results("lab4_burst_link")
-    script = f"""
+    script = f"""{COUNTED}
 receiver, result = top.chain, []
 top.start()
 for snr_db, gain_db, ppm in {[tuple(map(float, row[:3])) for row in rows]}:
-    top.set_snr_db(snr_db), top.set_gain_db(gain_db), top.set_ppm(ppm)
+    work("Es/N0 (dB)", snr_db), work("Gain (dB)", gain_db), work("Crystal error (ppm)", ppm)
     for samples in 400_000, 1_000_000:
-        top.ser_sink.reset()
         bursts, start = receiver.count(), receiver.nitems_read(0)
         until(lambda: receiver.nitems_read(0) > start + samples)
     rate = (receiver.count() - bursts) * 1e6 / (receiver.nitems_read(0) - start)
-    result.append((rate, top.ser_sink.ser(), receiver.last().frequency * 250))
+    until(lambda: rate == 0 or counted("SER") > 5000)
+    result.append((rate, number("SER"), float(label("Bursts").split()[-2]) / 1e3))
 """
     for row, (rate, ser, kilohertz) in zip(
         rows, drive(compiled["lab4_burst_link"], script), strict=True
@@ -99,11 +164,12 @@ for snr_db, gain_db, ppm in {[tuple(map(float, row[:3])) for row in rows]}:
 @pytest.mark.parametrize("row", expected_results("lab5_fading"), ids=" ".join)
 def test_lab_5(compiled, row):
     doppler, memory, ppm, track_clock, lowest, highest = map(float, row)
-    script = f"""
-top.set_doppler({doppler}), top.set_memory({memory}), top.throttle.set_sample_rate(1e7)
+    script = f"""{COUNTED}
+work("Doppler (Hz)", {doppler}), work("Memory in symbols (0 tunes itself)", {memory})
+top.throttle.set_sample_rate(2e6)
 top.start()
-until(lambda: top.ser_sink.count() > 200_000)
-result = top.ser_sink.ser()
+until(lambda: counted("SER") > 200_000)
+result = number("SER")
 """
     assert (
         lowest

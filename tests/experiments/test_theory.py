@@ -51,6 +51,12 @@ def test_multiplication_counts():
     assert theory.multiplications(pucg.CG(pucg.MMax(15)), 30) == 2325
     assert theory.multiplications(pucg.RLS(pucg.MMax(8)), 16) == 835
     assert theory.multiplications(pucg.RLS(pucg.MMax(15)), 30) in (2818, 2819)
+    assert theory.multiplications(pucg.NLMS(), 16) == 2 * 16 + 4
+    assert theory.multiplications(pucg.NLMS(pucg.Sequential(4)), 16) == 16 + 4 + 4
+    # The default's count grows as N, and a rule only adds steps to it.
+    counts = [theory.multiplications(pucg.ExactCG(), n) for n in (16, 64)]
+    assert 3 * 16 < counts[0] < 5 * 16 and counts[1] == pytest.approx(4 * counts[0], rel=0.05)
+    assert theory.multiplications(pucg.ExactCG(pucg.MMax(16)), 64) > counts[1]
 
 
 @pytest.mark.parametrize(

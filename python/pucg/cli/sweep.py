@@ -3,14 +3,16 @@
 from argparse import ArgumentParser, Namespace
 
 from pucg.cli.common import ALGORITHM_HELP, add_simulation_options, stage_folder
+from pucg.experiments import cost
 from pucg.experiments.curves import save_comparison, save_learning, save_ser
 from pucg.experiments.equalization import Equalization
 from pucg.experiments.runs import process_pool
 from pucg.files.outputs import Outputs
-from pucg.settings.algorithms import Algorithm, as_algorithm, parse_algorithm
+from pucg.settings.algorithms import METHODS, Algorithm, as_algorithm, parse_algorithm
 from pucg.settings.checks import number, whole_number
 from pucg.settings.constellations import NAMED
 from pucg.signals import PAPER_CHANNEL, decibels
+from pucg.theory import counted_by_paper
 
 
 def taps(text: str) -> tuple[complex, ...]:
@@ -18,12 +20,14 @@ def taps(text: str) -> tuple[complex, ...]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("curve", choices=["ser", "learning", "fading", "clock"])
+    parser.add_argument("curve", choices=["ser", "learning", "fading", "clock", "cost"])
     parser.add_argument(
         "--channel", type=taps, default=PAPER_CHANNEL, help="such as 1,0.5j (the paper's)"
     )
     parser.add_argument("--constellation", choices=NAMED, default="qpsk")
-    parser.add_argument("--algorithms", nargs="+", default=["exactcg", "nlms"], help=ALGORITHM_HELP)
+    parser.add_argument(
+        "--algorithms", nargs="+", help=f"{ALGORITHM_HELP} (exactcg nlms; cost: all)"
+    )
     parser.add_argument(
         "--m", type=int, nargs="+", help="try each in every algorithm that has a rule"
     )
@@ -31,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--snr",
         type=float,
         nargs="+",
-        help="in dB (ser: 4 to 14; learning: 20; fading: 18; clock: 12)",
+        help="in dB (ser: 4 to 14; learning: 20; fading: 18; clock: 12; cost: 40)",
     )
     parser.add_argument(
         "--values",
@@ -39,12 +43,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         help="fading: Dopplers in cycles a symbol; clock: errors in ppm",
     )
-    parser.add_argument("--taps", type=int, default=30, help="(30)")
+    parser.add_argument("--taps", type=int, help="(30; cost: 16)")
     parser.add_argument("--delay", type=int, help="decision delay (the middle)")
     parser.add_argument("--training", type=int, default=500, help="symbols (500)")
     parser.add_argument("--runs", type=int, default=50, help="(50)")
     parser.add_argument(
-        "--symbols", type=float, help="ser: most for one point (1e7); others: length (1000; 1e5)"
+        "--symbols",
+        type=float,
+        help="ser: most for one point (1e7); others: length (1000; 1e5; cost: 150 a tap)",
     )
     add_simulation_options(parser, "sweep")
 
@@ -70,17 +76,61 @@ def _algorithms(
     return found
 
 
-def _against_stock(arguments: Namespace) -> None:
-    from pucg.experiments.radio import COMPARISONS  # needs GNU Radio
-
-    compare, quantity, values, snr_db = COMPARISONS[arguments.curve]
+def _refuse(arguments: Namespace, *names: str) -> None:
     fixed = ArgumentParser()
     add_arguments(fixed)
-    for name in "channel", "constellation", "algorithms", "m", "taps", "delay", "training", "runs":
+    for name in names:
         if getattr(arguments, name) != fixed.get_default(name):
             raise ValueError(
                 f"the {arguments.curve} sweep has a link of its own, and takes no --{name}"
             )
+
+
+def _cost(arguments: Namespace) -> None:
+    _refuse(arguments, "channel", "constellation", "delay", "training", "values")
+    if len(arguments.snr or ()) > 1:
+        raise ValueError("the cost sweep takes one --snr")
+    num_taps = whole_number("--taps", 16 if arguments.taps is None else arguments.taps, 2, 256)
+    snr_db, samples = number("--snr", (arguments.snr or [40])[0], 15, 120), arguments.symbols
+    if samples is not None:
+        samples = whole_number("--symbols", samples, 4 * num_taps, 10**6)
+    trial = cost.experiment(num_taps, snr_db, samples, arguments.runs, arguments.seed)
+    named = [parse_algorithm(each) for each in arguments.algorithms or METHODS]
+    algorithms = cost.variants(named, arguments.m or [], num_taps)
+    with Outputs(arguments.force) as outputs, process_pool(arguments.workers) as executor:
+        stem = stage_folder(outputs, arguments.output, ["cost.png", "cost.csv"]) / "cost"
+        costs = cost.measure(algorithms, trial, executor)
+        cost.save_costs(stem, costs, f"{num_taps} taps, noise at {-snr_db:g} dB")
+        outputs.commit()
+    print(f"{'Multiplications':>48}{'Time, ns':>16}{'Error, dB':>11}{'Samples to converge':>21}")
+    for each in costs:
+        full, mark = cost.full_update(each, costs), "*" if counted_by_paper(each.algorithm) else " "
+        print(
+            f"{each.algorithm.label:<26}{each.multiplications:>14}{mark}"
+            f"{each.multiplications / full.multiplications:>7.0%}"
+            f"{1e9 * each.seconds:>9.1f}{each.seconds / full.seconds:>7.0%}"
+            f"{'diverges' if each.error_db is None else f'{each.error_db:.1f}':>11}"
+            f"{each.samples or 'never':>21}"
+        )
+    print("* by the paper's own formula. Percentages are of the full update.\n")
+    print(*cost.verdicts(costs), sep="\n")
+
+
+def _against_stock(arguments: Namespace) -> None:
+    from pucg.experiments.radio import COMPARISONS  # needs GNU Radio
+
+    compare, quantity, values, snr_db = COMPARISONS[arguments.curve]
+    _refuse(
+        arguments,
+        "channel",
+        "constellation",
+        "algorithms",
+        "m",
+        "taps",
+        "delay",
+        "training",
+        "runs",
+    )
     if len(arguments.snr or ()) > 1:
         raise ValueError(f"the {arguments.curve} sweep takes one --snr")
     snr_db = number("--snr", (arguments.snr or [snr_db])[0], -100, 200)
@@ -100,7 +150,8 @@ def _against_stock(arguments: Namespace) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    (_against_stock if arguments.curve in ("fading", "clock") else _against_theory)(arguments)
+    sweeps = {"fading": _against_stock, "clock": _against_stock, "cost": _cost}
+    sweeps.get(arguments.curve, _against_theory)(arguments)
     print(f"Wrote {arguments.output / arguments.curve}.png and .csv")
 
 
@@ -108,13 +159,15 @@ def _against_theory(arguments: Namespace) -> None:
     link = Equalization(
         arguments.channel,
         arguments.constellation,
-        arguments.taps,
+        30 if arguments.taps is None else arguments.taps,
         arguments.delay,
         arguments.training,
         arguments.runs,
         arguments.seed,
     )
-    algorithms = _algorithms(arguments.algorithms, arguments.m, arguments.taps)
+    algorithms = _algorithms(
+        arguments.algorithms or ["exactcg", "nlms"], arguments.m, link.num_taps
+    )
     learning = arguments.curve == "learning"
     snrs = sorted(arguments.snr or ([20] if learning else range(4, 15, 2)))
     if learning and len(snrs) > 1:
