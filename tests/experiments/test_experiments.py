@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 import pucg
+from helpers import mse_db
+from pucg.blocks.polynomial import memory_polynomial
+from pucg.blocks.timing import time_chain
 from pucg.cli import main
-from pucg.experiments import Equalization, Identification
+from pucg.experiments import Equalization, Identification, amplifier
 from pucg.experiments.paper import FORGETTING, TABLE_1
 from pucg.experiments.report import FILES
 from pucg.signals import decibels
@@ -87,6 +90,35 @@ def test_ser_sweep_on_a_complex_channel(tmp_path):
         assert float(clean["ser_high"]) == pytest.approx(3.689 / 2e5, rel=0.01)
 
 
+def test_the_cost_sweep_has_every_algorithm_and_rule(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("pucg.experiments.cost.ROUNDS", 1)
+    assert (
+        main(
+            [
+                *["sweep", "cost", "--m", "4", "8", "--runs", "10", "--workers", "1", "-o"],
+                str(tmp_path),
+            ]
+        )
+        == 0
+    )
+    found = {row["algorithm"]: row for row in rows(tmp_path / "cost.csv")}
+    assert len(found) == 5 * (1 + 4 * 2) and (tmp_path / "cost.png").stat().st_size
+    # The paper's count, and its Table 1.
+    assert found["MMax CG, M=8"]["paper_multiplications"] == "741"
+    assert float(found["MMax CG, M=8"]["error_db"]) == pytest.approx(-37.14, abs=0.5)
+    assert found["Sequential CG, M=4"]["error_db"] == found["NLMS"]["paper_multiplications"] == ""
+    full, half = (int(found[name]["samples"]) for name in ("NLMS", "Periodic NLMS, M=8"))
+    assert half == pytest.approx(2 * full, rel=0.2)
+    assert all(float(row["ns"]) > 0 for row in found.values())
+    assert "EDS: MMax does not converge" in capsys.readouterr().out
+
+
+def test_the_benchmarks_stock_polynomial_has_the_error_that_it_claims():
+    x, d, _, taps, (_, error_db) = amplifier.rivals()
+    y = time_chain([memory_polynomial(taps)], x, len(x), 0)[1]
+    assert mse_db((y - d)[128:]) - mse_db(d) == pytest.approx(error_db, abs=0.2)
+
+
 def test_learning_sweep_keeps_algorithms_apart_and_old_results_whole(tmp_path, capsys):
     command = [
         "sweep",
@@ -147,6 +179,9 @@ def test_the_benchmark_has_every_feature_and_its_peer(capsys):
     )
     said = capsys.readouterr().out
     assert len(re.findall(r"^ +\d+ +(363|2040) ", said, re.M)) == 4
+    assert said.count("Model, 30 terms") == 2
+    ours, theirs = re.search(r"stock FIR blocks.* error (\S+) against (\S+) dB", said).groups()
+    assert float(theirs) == pytest.approx(float(ours), abs=0.6)
     assert "Fading" in said and "Clock 100 ppm off" in said
     for ours, theirs in re.findall(r"echo down (\S+) against (\S+) dB", said) or [(0, 0)]:
         assert float(ours) > float(theirs) + 3

@@ -84,13 +84,18 @@ def _features(seconds: float, rounds: int) -> None:
 
 
 def _packets(seconds: float, rounds: int, panel: Any) -> None:
-    print(f"\nSNR in dB at which half of the {delivery.PAYLOAD}-byte packets arrive")
+    print(
+        f"\nSNR in dB at which 90% of the {delivery.PAYLOAD}-byte packets arrive: "
+        "ours at rate 1/2, liquid-dsp with its strongest code, at rate 1/4"
+    )
     for index, (title, channel) in enumerate(delivery.CHANNELS.items()):
         curves = delivery.delivered(channel, max(10, int(50 * seconds * rounds)))
-        needs = {name: delivery.snr_for_half(shares) for name, shares in curves.items()}
+        needs = {name: delivery.snr_for(shares) for name, shares in curves.items()}
         print(
             f"{title:<22}"
-            + ", ".join(f"{name} {f'{snr:.1f}' if snr else 'never'}" for name, snr in needs.items())
+            + ", ".join(
+                f"{name} {'never' if snr is None else f'{snr:.1f}'}" for name, snr in needs.items()
+            )
         )
         for (name, shares), style in zip(curves.items(), ("-", "--"), strict=False):
             if panel is not None:

@@ -10,15 +10,17 @@ from scipy import signal
 
 from pucg import blocks as ours
 from pucg.blocks import stock
+from pucg.blocks.polynomial import memory_polynomial
 from pucg.blocks.timing import live_load, time_chain
-from pucg.experiments import echo, peers
+from pucg.experiments import amplifier, delivery, echo, peers
 from pucg.experiments.benchmark import PERIOD, Link, cyclic, interleaved_rates
-from pucg.experiments.delivery import stream_of
 from pucg.experiments.radio import FRAME, RAYLEIGH_PATHS
 from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.fit import fit_filter
+from pucg.filters.models.adaptive import AdaptiveModel
 from pucg.frontend.front_end import FrontEnd
-from pucg.packets.receiver import PacketReceiver, PacketTransmitter
+from pucg.packets.receiver import PacketReceiver
+from pucg.packets.transmitter import PacketTransmitter
 from pucg.settings.constellations import Geometry, power, qam, random_symbols
 from pucg.signals import PAPER_CHANNEL, decibels, link_response, noise, upsample
 from pucg.theory import regressors
@@ -187,32 +189,65 @@ def _echo(num_taps: int) -> Contest:
     )
 
 
-def _packets(size: int) -> Contest:
+def _models() -> Iterator[Contest]:
+    x, d, model, taps, errors_db = amplifier.rivals()
+    long = [np.tile(each, 4) for each in (x, d)]
+    for frozen in False, True:
+        native, plain = AdaptiveModel(model), AdaptiveModel(model, "numpy")
+        native.frozen = plain.frozen = frozen
+        yield Contest(
+            f"Model, {len(model.terms)} terms, {'frozen' if frozen else 'adapting'}",
+            "the same in NumPy",
+            _calls(partial(native.process, *long), len(long[0])),
+            _calls(partial(plain.process, *long), len(long[0])),
+        )
+    yield Contest(
+        "Model block, frozen",
+        "stock FIR blocks",
+        _chain(lambda: [ours.adaptive_model_cc(model, simulates=True)], x),
+        _chain(lambda: [memory_polynomial(taps)], x),
+        note="{} orders of {} taps, error {:.1f} against {:.1f} dB".format(*taps.shape, *errors_db),
+    )
+
+
+def _modulators(coded: bool) -> tuple[Callable[[bytes], np.ndarray], ...]:
+    """Ours and liquid-dsp's, at the same rate."""
+    if coded:
+        theirs = partial(delivery.liquid_frame, codes=delivery.HALF_RATE_LIQUID)
+        return PacketTransmitter().modulate, theirs
+    return PacketTransmitter(code=None).modulate, peers.liquid_frame
+
+
+def _packets(size: int, coded: bool) -> Contest:
     rng, receiver = np.random.default_rng(0), PacketReceiver()
     streams = [
-        stream_of([modulate(rng.bytes(size)) for _ in range(50)], (1,), 20, rng)
+        delivery.stream_of([modulate(rng.bytes(size)) for _ in range(50)], (1,), 20, rng)
         if size
         else noise(rng, 2**17).astype(np.complex64)
-        for modulate in (PacketTransmitter().modulate, peers.liquid_frame)
+        for modulate in _modulators(coded)
     ]
+    receive = delivery.liquid_frames_in if coded else peers.liquid_frames_in
     return Contest(
-        f"Packets of {size} bytes" if size else "Packets, idle channel",
+        f"{'Coded' if coded else 'Uncoded'} packets, {size} B" if size else "Packets, idle channel",
         "liquid-dsp",
         _calls(lambda: receiver.process(streams[0]) + receiver.flush(), len(streams[0])),
-        _calls(lambda: peers.liquid_frames_in(streams[1]), len(streams[1])),
+        _calls(lambda: receive(streams[1]), len(streams[1])),
     )
 
 
 def _contests() -> Iterator[Contest]:
     yield from _equalizers()
     yield from _others()
+    yield from _models()
     if peers.library("speexdsp"):
         yield from map(_echo, (1024, 2048))
     if peers.library("liquid"):
-        yield from map(_packets, (125, 1500, 0))
-        data, modulate = bytes(1500), PacketTransmitter().modulate
-        sending = (_calls(partial(f, data), len(f(data))) for f in (modulate, peers.liquid_frame))
-        yield Contest("Sending packets", "liquid-dsp", next(sending), next(sending))
+        yield from (_packets(size, coded) for coded in (True, False) for size in (125, 1500))
+        yield _packets(0, True)
+        for coded, name in (True, "coded"), (False, "uncoded"):
+            data = bytes(1500)
+            sending = (_calls(partial(f, data), len(f(data))) for f in _modulators(coded))
+            yield Contest(f"Sending {name} packets", "liquid-dsp", next(sending), next(sending))
 
 
 def feature_rates(seconds: float, rounds: int) -> Iterator[tuple[Contest, float, float]]:
