@@ -174,6 +174,17 @@ def test_file_meta_sink(detached):
     assert "truncated" in refused("x.cf32")
 
 
+def test_damage_to_a_file_meta_sinks_header_gets_one_line_or_does_no_harm():
+    write_meta()
+    data = Path("x.cf32").read_bytes()
+    for at in range(10, 149):
+        Path("y.cf32").write_bytes(data[:at] + b"9" + data[at + 1 :])
+        try:
+            assert np.array_equal(whole("y.cf32"), X[:7500])
+        except ValueError:
+            assert refused("y.cf32").startswith("y.cf32: ")
+
+
 def test_a_file_meta_sink_that_was_never_closed():
     sink = write_meta(close=False)
     assert np.array_equal(whole("x.cf32"), X[:7500])

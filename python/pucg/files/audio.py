@@ -40,7 +40,7 @@ def _only_chunks(file: BinaryIO, at: int, end: int) -> bool:
 
 def _data_length(file: BinaryIO, first: int, stated: int, end: int) -> int:
     """A size holds if whole chunks follow it. It has 32 bits, and some programs let it wrap."""
-    if _head(file, first + stated + stated % 2)[0] in (b"data", b"kiwi"):
+    if stated < end and _head(file, first + stated + stated % 2)[0] in (b"data", b"kiwi"):
         return stated
     for length in reversed(range(stated, end - first + 1, 2**32)):
         if _only_chunks(file, first + length + length % 2, end):

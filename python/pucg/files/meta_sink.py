@@ -46,7 +46,7 @@ def _headers(path: Path, inline: bool, end: int) -> list[tuple[bytes, int, int]]
             header += file.read(min(max(0, _field(header, "strt") - _FIXED), _MOST_EXTRAS))
             here, length = file.tell(), _field(header, "bytes")
             offset = here if inline else offset
-            if not length and not is_header(file.read(_FIXED)):  # the sink was never closed
+            if length == 0 and not is_header(file.read(_FIXED)):  # the sink was never closed
                 return [*found, (header, offset, end - offset)]
             if offset + length > end:
                 raise ValueError("truncated: it is shorter than its File Meta Sink headers say")

@@ -11,6 +11,8 @@ import numpy as np
 from pucg.files.columns import choose_unnamed, combine
 from pucg.recording import Recording
 
+MOST_CHANNELS = 2**16
+
 
 class Raw(NamedTuple):
     part: str
@@ -82,6 +84,8 @@ class Stretches:
 
 def open_channels(data: Stretches, raw: Raw, channels: int, wanted: str | None) -> Recording:
     """One of several interleaved channels, or two real ones as I and Q."""
+    if not 1 <= channels <= MOST_CHANNELS:
+        raise ValueError(f"has {channels} channels, and may have 1 to {MOST_CHANNELS}")
     chosen, size = choose_unnamed(channels, True, wanted), raw.size * channels
 
     def read(start: int, count: int) -> np.ndarray:
