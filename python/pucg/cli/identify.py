@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from pucg.cli import nonlinear
 from pucg.cli.common import (
     add_file_options,
     add_signal,
+    open_signal,
     print_summary,
     progress,
+    sample_rate,
     stage_taps_and_plot,
 )
 from pucg.files.outputs import Facts, Outputs, signal_writer, write_taps
-from pucg.files.sources import open_source
 from pucg.filters.filter import AdaptiveFilter
 from pucg.filters.fit import Fitter
 from pucg.measure.plots import ErrorCurve, draw_response, draw_taps, figure
@@ -28,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-delay", type=int, default=100_000, help="samples searched each way (100000)"
     )
     add_file_options(parser, "what is left of d", "least squares")
+    nonlinear.add_arguments(parser)
 
 
 def _bands(bands: list[tuple[float, float]], rate: float | None) -> str:
@@ -38,10 +41,12 @@ def _bands(bands: list[tuple[float, float]], rate: float | None) -> str:
 
 
 def run(arguments: Namespace) -> None:
-    x, d = (open_source(path, arguments.format) for path in (arguments.x, arguments.d))
+    x, d = (open_signal(arguments, name) for name in "xd")
     if x.rate and d.rate and x.rate != d.rate:
         raise ValueError(f"unequal sample rates: {x.rate:.10g} and {d.rate:.10g} Hz")
-    rate, dtype = d.rate or x.rate, np.result_type(x.dtype, d.dtype)
+    if nonlinear.wanted(arguments):
+        return nonlinear.run(arguments, x, d)
+    rate, dtype = sample_rate(arguments) or d.rate or x.rate, np.result_type(x.dtype, d.dtype)
     model = arguments.algorithm and AdaptiveFilter(
         arguments.taps, arguments.algorithm, dtype, backend=arguments.backend
     )
@@ -78,6 +83,7 @@ def run(arguments: Namespace) -> None:
         "first_tap": fit.first_tap,
         "cancellation_db": fit.cancellation_db,
         "unmeasured": _bands(fit.unmeasured, rate),
+        "advice": nonlinear.advice(x, d, fit.delay, fit.cancellation_db),
         "guard": model.interventions if model else {},
     }
     print_summary(summary, arguments.json)
