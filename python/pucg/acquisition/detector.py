@@ -18,14 +18,16 @@ from pucg.acquisition.whitener import noise_quantile
 from pucg.engine.tools import make_correlator
 from pucg.settings.constellations import power
 
-# Probabilities for one position: that noise passes any correlator, and that it is confirmed.
-FALSE_ALARM, FALSE_DETECTION = 3e-6, 1e-13
+# The probability that noise passes any correlator at one position.
+FALSE_ALARM = 3e-6
+EVIDENCE = -log(1e-13)  # that confirms a candidate
 # The probability that random symbols after a pattern fit as well as its sync word must.
 FALSE_WORD = 1e-3
 # The share of a sync word's energy that a channel of few paths may miss, beyond the noise.
 MODEL_ERROR = 1 / 16
 MOST_PATHS = 9
-SHORT = 64  # symbols
+# A training of at most so many symbols has no margin for a coarse search.
+SHORT = 64
 MAX_BANK = 2**24  # values in all the correlators' spectra
 # A side lobe with this share of the peak's power can win when the carrier is between correlators.
 AMBIGUOUS_LOBE = 0.3
@@ -39,10 +41,14 @@ class Candidate(NamedTuple):
     start: int  # the sample at which the strongest path begins
     frequency: float  # cycles a symbol
     inverted: bool  # the samples hold the symbols' conjugates
-    confirmed: bool  # noise, tones and other symbols cannot explain it
+    evidence: float  # -ln of the probability that noise or tones give it; 0 for another sync word
     first_path: int  # the sample at which the earliest path that matters begins
     row: int  # in which it is clearest
     noise: float  # the share of that row's power that the channel leaves unexplained
+
+    @property
+    def confirmed(self) -> bool:
+        return self.evidence > EVIDENCE
 
 
 def _powers(values: np.ndarray) -> np.ndarray:
@@ -107,15 +113,15 @@ class Detector:
         real = abs(symbols @ symbols) > 0.999  # but for a constant phase
         self._senses = [symbols, symbols.conj()] if invertible and not real else [symbols]
         self.paths = max(1, min(MOST_PATHS - 1, length // 5))
+        self._pulse = max(1, sps - 1)
         # Samples after a position that its score depends on.
-        self.reach = (length + self.paths - 2) * sps + 1
+        self.reach = (length + self.paths - 2) * sps + self._pulse
         # Half a cycle over the training between correlators loses at most 0.9 dB.
         steps = round(max_offset * 2 * length)
         if (2 * steps + 1) * max(4096, 8 * self.reach) > MAX_BANK:
             raise ValueError("max_offset is too wide to search with this training and sps")
         self._frequencies = np.arange(-2 * steps - 2, 2 * steps + 3) / (4 * length)
         self._fine = self._templates(self._frequencies).conj().T.copy()
-        # A short training has no margin for that loss.
         self.templates = self._templates(self._frequencies[2 : -2 : 1 if length <= SHORT else 2])
 
         shifted = symbols * _tones(np.arange(-2 * steps, 2 * steps + 1) / (2 * length), length)
@@ -142,16 +148,19 @@ class Detector:
         order = np.arange(1, min(MOST_PATHS, max(1, length // 3)) + 1)
         self._delays = order // 2 * (1 - order % 2 * 2)
         padded = np.pad(symbols, MOST_PATHS)
-        self._model = padded[MOST_PATHS + np.arange(length)[:, None] - self._delays]
-        self._basis = np.linalg.qr(self._model)[0].conj().astype(np.complex64)
+        self._shifts = sliding_window_view(padded, length)[::-1].T.copy()  # a column for each delay
+        self._basis = (
+            np.linalg.qr(self._shifts[:, MOST_PATHS + self._delays])[0].conj().astype(np.complex64)
+        )
         # Past symbols from which a tone or coloured noise can be predicted.
         self._order = min(4, length // 16)
+        self._rows = sps * np.arange(-self._order, length)
         self._past = np.arange(length)[:, None] + np.arange(self._order + 1)
         # Samples before and after a position that `examine` reads.
         side = (length // 2 if self.ambiguous else 1) * sps
         self.before, self.after = side + self._order * sps, side + self.reach
-        stop = self.before + self.after - (length - 1) * sps
-        self._lags = np.arange(self._order * sps, stop, max(1, sps // 4))
+        stop = self.before + self.after - (length - 1) * sps - self._pulse + 1
+        self._lags = np.arange(self._order * sps, stop, max(1, sps // 8))
         self._windows = self._lags[:, None] + sps * np.arange(length)
 
     def check_timing(self) -> None:
@@ -169,6 +178,16 @@ class Detector:
         """With unit energy, and no mean, so that they are blind to a DC offset."""
         tones = _tones(frequencies, self.length)
         return _centred(np.concatenate([each * tones for each in self._senses])).astype(
+            np.complex64
+        )
+
+    def smoothed(self, rows: np.ndarray) -> np.ndarray:
+        """The mean of the samples of nearly a symbol, from each on: a rough matched filter."""
+        if self._pulse == 1:
+            return rows
+        sums = np.zeros((len(rows), rows.shape[1] + 1), np.complex128)
+        np.cumsum(rows, 1, np.complex128, sums[:, 1:])
+        return ((sums[:, self._pulse :] - sums[:, : -self._pulse]) / self._pulse).astype(
             np.complex64
         )
 
@@ -193,7 +212,7 @@ class Detector:
         skipped, width = -first % stride, self.spread // stride + 1
         if first + skipped >= stop:
             return stop, 0.0
-        signals = np.ascontiguousarray(rows[:, skipped::stride], np.complex64)
+        signals = np.ascontiguousarray(self.smoothed(rows)[:, skipped::stride], np.complex64)
         scores = reduce(np.maximum, [self._correlator.run(x) for x in signals])
         peak = int((scores > threshold).argmax())
         passed = first + skipped + peak * stride
@@ -208,7 +227,7 @@ class Detector:
     def examine(self, rows: np.ndarray, position: int) -> Candidate:
         """The likeliest timing near a peak. The rows start `before` it."""
         sps, length, lags = self._sps, self.length, self._lags
-        rows = _centred(rows[:, : self.before + self.after].astype(np.complex128))
+        rows = _centred(self.smoothed(rows[:, : self.before + self.after]).astype(np.complex128))
         windows = _centred(rows.astype(np.complex64).take(self._windows, 1).reshape(-1, length))
         shares = _powers(windows @ self._fine)
         # Where side lobes are low, the best correlation is the strongest path.
@@ -228,17 +247,27 @@ class Detector:
         best, paths = divmod(int(surprises.argmax()), surprises.shape[1])
 
         row, lag = divmod(int(tried[best]), len(lags))
-        x = rows[row, lags[lag] - self._order * sps :: sps][: self._order + length]
         frequency, sense = float(frequencies[best]), bool(inverted[best])
-        model = self._model.conj() if sense else self._model
-        model = model[:, : paths + 1] * _tones(frequencies[best, None], length).T
-        channel, noise, confirmed = self._test(x, model)
-        delays, powers = self._delays[: paths + 1], _powers(channel)
-        start = position - self.before + int(lags[lag])
-        earliest = delays[powers >= WEAKEST_PATH * powers.sum()].min()
-        strongest = delays[powers.argmax()]
-        start, first_path = start + int(strongest) * sps, start + int(earliest) * sps
-        return Candidate(start, frequency, sense, confirmed, first_path, row, noise)
+        tone, at, delays = (
+            _tones(frequencies[best, None], length).T,
+            int(lags[lag]),
+            self._delays[: paths + 1],
+        )
+        for _ in range(2):
+            model = self._shifts[:, MOST_PATHS + delays]
+            x = rows[row].take(at + self._rows, mode="clip")
+            channel, noise, evidence = self._test(
+                x, tone * (model.conj() if sense else model), delays
+            )
+            powers = _powers(channel)
+            strongest = int(delays[powers.argmax()])
+            at, delays = at + strongest * sps, delays - strongest
+            # Off the strongest path, the window leaves out one end of a sync word.
+            if not strongest or self._word.all():
+                break
+        start = position - self.before + at + self._pulse // 2
+        earliest = int(delays[powers >= WEAKEST_PATH * powers.sum()].min())
+        return Candidate(start, frequency, sense, evidence, start + earliest * sps, row, noise)
 
     def _carriers(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: the frequency at the top of a parabola, and whether it is inverted."""
@@ -263,8 +292,10 @@ class Detector:
         shares = _powers(signal).cumsum(axis=1) + _powers(overlap) / rest
         return _surprise(shares, np.arange(1, shares.shape[1] + 1), self.length - 1)
 
-    def _test(self, x: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, float, bool]:
-        """The channel, the share of noise, and whether only this model explains the samples."""
+    def _test(
+        self, x: np.ndarray, model: np.ndarray, delays: np.ndarray
+    ) -> tuple[np.ndarray, float, float]:
+        """The channel, the share of noise, and the evidence for this model."""
         (length, paths), order = model.shape, self._order
         columns = np.ones((length, paths + order + 2), complex)
         columns[:, :paths], columns[:, paths + 1 :] = model, x[self._past]
@@ -278,18 +309,23 @@ class Detector:
         )
         share, free = 1 - (with_model / without) ** 2, length - order - 1
         values = 1 if x.imag.any() else 1 / 2
-        confirmed = values * _surprise(share, paths, free) > -log(FALSE_DETECTION)
+        evidence = values * float(_surprise(share, paths, free))
         x = x[order:] - offset
         powers, errors = _powers(x), _powers(x - model @ channel)
-        if confirmed and paths < self._word.sum() < length:
-            confirmed = self._is_our_word(powers, errors, paths)
+        if paths < self._word.sum() < length:
+            # Early paths bring unknown symbols into the last samples.
+            unknown = _powers(np.array(channel)) @ np.maximum(-delays, 0) / length
+            errors[-1] = max(0, errors[-1] - 2 * unknown)
+            evidence *= self._is_our_word(powers, errors, paths)
         noise = errors.sum() / (powers.sum() + 1e-30) * length / (length - paths - 1)
-        return np.array(channel), float(noise), bool(confirmed)
+        return np.array(channel), float(noise), evidence
 
     def _is_our_word(self, powers: np.ndarray, errors: np.ndarray, paths: int) -> bool:
         """A pattern fits tones and other links too. The rest must fit as well, and not by luck."""
         word = self._word
         count, error, energy = word.sum(), errors[word].sum(), powers[word].sum()
         luck = special.betainc(count - paths, paths, min(1, error / energy))
-        noise = errors[~word].mean() * special.gammainccinv(count, FALSE_WORD)
-        return bool(luck < FALSE_WORD and error < noise + MODEL_ERROR * energy)
+        # The pattern fixes one sum of the paths. Each other one absorbs a symbol's worth of error.
+        free = count - paths + 1
+        noise = errors[~word].mean() * special.gammainccinv(free, FALSE_WORD)
+        return bool(luck < FALSE_WORD and error < noise + MODEL_ERROR * energy * free / count)

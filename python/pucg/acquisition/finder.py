@@ -1,14 +1,14 @@
 """Searches a stream for trainings, and gives the estimates with which to take up each burst."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
 
 from pucg.acquisition.budget import Budget
-from pucg.acquisition.detector import Candidate, Detector
-from pucg.acquisition.fit import fit_known, fit_length
+from pucg.acquisition.detector import EVIDENCE, Candidate, Detector
+from pucg.acquisition.fit import Fit, fit_known, fit_length
 from pucg.acquisition.stretch import Stretch
 from pucg.acquisition.whitener import Whitener
 from pucg.engine.interface import Estimate, Layout
@@ -23,6 +23,8 @@ FAILURES, FAILURE_RATE = 64, 1 / 2048
 RENEWAL = 32
 # Symbols before a training that an engine or a fit may read, beside its own span.
 LEAD = 64
+# A training shorter than this may give only half the evidence, and so many of the payload the rest.
+WITNESSES = 32
 
 
 class Sighting(NamedTuple):
@@ -34,6 +36,23 @@ class Sighting(NamedTuple):
     whitened: bool = False  # the search met interference that is not white
     row: int = 0  # in which it is clearest: of the inputs, and then of the whitened ones
     noise: float = 0.0  # the share of that row's power that is not the burst's
+
+
+def _testimony(stretch: Stretch, fit: Fit, count: int) -> float:
+    """The log-likelihood ratio, points against noise, of symbols that the fit has not seen.
+
+    The largest of its running sums passes x with a probability under exp(-x) (Ville's inequality).
+    """
+    layout, later = stretch.layout, fit.estimate.after(len(fit.symbols))
+    assert later.taps is not None and later.offsets is not None
+    points, power = layout.geometry.points, layout.geometry.power
+    taps = later.taps[: layout.inputs * layout.forward_taps]
+    offset = ((stretch.means - later.offsets) * stretch.gains).repeat(layout.forward_taps) @ taps
+    y = stretch.regressors(later, count, range(layout.forward_taps)) @ taps + offset
+    y, error = y * later.carrier(count).conj() / power**0.5, min(max(fit.error, 0.02), 1)
+    nearness = -np.square(np.abs(y[:, None] - points / power**0.5)) / error
+    ratios = np.logaddexp.reduce(nearness, axis=1) - log(error * len(points)) + np.abs(y) ** 2
+    return float(ratios.cumsum().max())
 
 
 class Finder:
@@ -65,6 +84,7 @@ class Finder:
         self.shortest_frame = detector.reach + detector.look_ahead
         # From a peak that came to nothing to the first timing that was not tried.
         self._step = detector.after - detector.reach + detector.paths * layout.sps
+        self._least = EVIDENCE / 2 if len(training) < WITNESSES else EVIDENCE
         self.reset()
 
     def reset(self) -> None:
@@ -93,33 +113,42 @@ class Finder:
     def next(self) -> Sighting | None:
         """The next training on the tape, if it is all there."""
         layout, detector = self._layout, self.detector
-        while not self._candidate:
-            if not (self._examine() if self._score else self._scan()):
+        while True:
+            while not (candidate := self._candidate):
+                if not (self._examine() if self._score else self._scan()):
+                    return None
+            witnesses = 0 if candidate.confirmed else WITNESSES
+            stop = candidate.start + (detector.length + witnesses + layout.delay) * layout.sps
+            if self.tape.end < stop:
                 return None
-        candidate = self._candidate
-        stop = candidate.start + (detector.length + layout.delay) * layout.sps
-        if self.tape.end < stop:
-            return None
+            fit, stretch = self._fit(candidate, stop)
+            if not witnesses or candidate.evidence + _testimony(stretch, fit, witnesses) > EVIDENCE:
+                break
+            self._pass_over()
         self._go_on_from(max(self.searched, candidate.start) + detector.spread)
-        frequency = candidate.frequency
         if candidate.inverted:
-            frequency = -frequency
             self._invert()
-        first = candidate.start - self._lead // 2
-        stretch = Stretch(layout, self.tape.view(first, stop), first, candidate.start)
-        expected = Estimate(candidate.start + layout.delay * layout.sps, layout.sps)
-        fit = fit_known(stretch, self._marker, expected, 0.0, shift=frequency)
-        whitened = self._whitener.filters is not None
         return Sighting(
             candidate.start,
             fit.estimate,
             detector.length,
             fit.error,
             self._inverted,
-            whitened,
+            self._whitener.filters is not None,
             candidate.row,
             candidate.noise,
         )
+
+    def _fit(self, candidate: Candidate, stop: int) -> tuple[Fit, Stretch]:
+        layout, first = self._layout, candidate.start - self._lead // 2
+        samples, frequency = self.tape.view(first, stop), candidate.frequency
+        if candidate.inverted:
+            samples, frequency = samples.conj(), -frequency
+        stretch = Stretch(layout, samples, first, candidate.start)
+        expected = Estimate(
+            candidate.start + layout.delay * layout.sps, layout.sps, frequency=frequency
+        )
+        return fit_known(stretch, self._marker, expected, 0.0), stretch
 
     def _invert(self) -> None:
         self._inverted = not self._inverted
@@ -133,9 +162,10 @@ class Finder:
         return self.tape.end - self._whitener.after
 
     def signal(self, row: int, start: int, stop: int) -> np.ndarray:
-        """A sighting's `row`. Like `offset_of`, it holds until the next search."""
+        """A sighting's `row`, smoothed. Like `offset_of`, it holds until the next search."""
         whitened, row = divmod(row, self._layout.inputs)
-        return (self._whitened if whitened else self.tape.view)(start, stop)[row]
+        read, early = self._whitened if whitened else self.tape.view, max(0, self._layout.sps - 2)
+        return self.detector.smoothed(read(start - early, stop)[row, None])[0]
 
     def offset_of(self, sighting: Sighting) -> complex:
         """The DC in its row."""
@@ -155,7 +185,7 @@ class Finder:
             )
             if not score or start + detector.after > stop:
                 break
-            if (candidate := self._examined(start)).confirmed:
+            if (candidate := self._examined(start)).evidence > self._least:
                 return candidate.start
             start += self._step
         return None
@@ -194,14 +224,16 @@ class Finder:
 
     def _examine(self) -> bool:
         """Confirm or pass over the peak; return False if there are too few samples."""
-        position, score = self.searched, self._score
-        if self.end < position + self.detector.after:
+        if self.end < (position := self.searched) + self.detector.after:
             return False
-        if (candidate := self._examined(position)).confirmed:
+        if (candidate := self._examined(position)).evidence > self._least:
             self._candidate = candidate
-            return True
-        # A new failure is above the last if the budget was spent.
-        self._best_failure = score
-        self._budget.spend(position, 1)
-        self._go_on_from(position + self._step)
+        else:
+            self._pass_over()
         return True
+
+    def _pass_over(self) -> None:
+        # A new failure is above the last if the budget was spent.
+        self._best_failure = self._score
+        self._budget.spend(self.searched, 1)
+        self._go_on_from(self.searched + self._step)

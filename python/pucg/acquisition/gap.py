@@ -38,7 +38,7 @@ class GapDetector:
         self._gain = 1.0
         self._gain = 1 / (self._powers(-known, 0).mean() + 1e-100)
         # Each is too high where its model is too short: the channel, or the equalizer.
-        noise = min(sighting.noise, layout.sps * sighting.error, 0.9) + 1e-6
+        noise = min(sighting.noise, 2 * sighting.error, 0.9) + 1e-6
         weakest = np.abs(layout.geometry.points).min() ** 2 / layout.geometry.power
         signal = noise + (1 - noise) * weakest
         self._most, self._slope = log(signal / noise), 1 / noise - 1 / signal
@@ -50,15 +50,15 @@ class GapDetector:
         return self._first + symbol * self._sps
 
     def _powers(self, start: int, stop: int) -> np.ndarray:
-        sps = self._sps
-        span = (self.position(max(at, -self._known)) - sps // 2 for at in (start, stop))
+        sps, lag = self._sps, int(self._sps > 1)
+        span = (self.position(max(at, -self._known)) - lag for at in (start, stop))
         x = self._finder.signal(self._row, *span) - self._offset
         parts = np.square(x.view(np.float32), dtype=float)
         return parts.reshape(-1, 2 * sps) @ np.full(2 * sps, self._gain)
 
     def test(self) -> None:
         """Go on as far as the tape allows, or to the burst's end."""
-        available = (self._finder.end - self._first + self._sps // 2) // self._sps
+        available = (self._finder.end - self._first + (self._sps > 1)) // self._sps
         while not self.ended:
             if self._sum > EVIDENCE:
                 horizon = min(self.tested + LASTING, self.length)

@@ -56,7 +56,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
         # No burst can be complete sooner after the place where the search stands.
         self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
         # Samples after a signal's end by which all that it holds has been seen.
-        self._padding = 4 * self._finder.shortest_frame + 2 * (layout.delay + 16) * layout.sps
+        self._padding = 4 * self._finder.shortest_frame + 2 * (layout.delay + 32) * layout.sps
         self.reset()
 
     def reset(self) -> None:
