@@ -132,6 +132,19 @@ def test_invalid_samples_and_silence_between_bursts_are_left_out():
     assert nmse_db(pucg.fit_model(spoilt, d).predict(x), rapp(x)) < -50
 
 
+def test_a_glitch_in_either_signal_is_left_out():
+    x, d = X.copy(), noisy(rapp(X), 50)
+    x[3000], d[7777] = 100, 3
+    model = pucg.fit_model(x, d)
+    assert nmse_db(model.predict(X), rapp(X)) < -60 and model.peak == pytest.approx(np.abs(X).max())
+
+
+def test_am_pm_on_a_ramp_is_not_taken_for_a_carrier_offset():
+    x = np.exp(0.1j * np.arange(20000)) * np.linspace(0, 1, 20000)
+    model = pucg.fit_model(x, noisy(rapp(x), 50))
+    assert model.carrier == 0 and nmse_db(model.predict(x), rapp(x), 200) < -60
+
+
 @pytest.mark.parametrize(
     "x", [np.exp(0.3j * np.arange(5000)), np.exp(1j * np.cumsum(X.real))], ids=["tone", "FM"]
 )
@@ -154,6 +167,7 @@ def test_short_data_gives_a_small_model_that_holds_on_new_samples(count):
         (X, np.nan * X, {}, "d is silent"),
         (X, np.ones(len(X)), {}, "do not match"),
         (X, band_limited(12000, 5), {}, "do not match"),
+        (np.eye(1, 12000, 500)[0], np.eye(1, 12000, 501)[0], {}, "predicts"),
         (X[:20], X[:20], {}, "20 samples"),
         ([], [], {}, "0 samples"),
         (X.reshape(2, -1), X, {}, "one-dimensional"),

@@ -194,7 +194,9 @@ def _models() -> Iterator[Contest]:
     long = [np.tile(each, 4) for each in (x, d)]
     for frozen in False, True:
         native, plain = AdaptiveModel(model), AdaptiveModel(model, "numpy")
-        native.frozen = plain.frozen = frozen
+        if frozen:
+            native.freeze()
+            plain.freeze()
         yield Contest(
             f"Model, {len(model.terms)} terms, {'frozen' if frozen else 'adapting'}",
             "the same in NumPy",

@@ -1,8 +1,6 @@
 """Streams a nonlinear model, and keeps it adapted."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -142,7 +140,7 @@ class AdaptiveModel(Lockable):
         super().__init__()
         if not isinstance(model, Model | None):
             raise TypeError(f"model must come from fit_model or load_model, not be {model!r:.40}")
-        self._given, self._backend, self.frozen = model, backend, False
+        self._given, self._backend, self._frozen = model, backend, False
         self._max_terms = checks.whole_number("max_terms", max_terms, 1, MAX_TERMS)
         self.kernel = kernel() if is_native(backend) else "numpy"
         self.dtype = np.dtype(np.float32 if model and model.real else np.complex64)
@@ -163,16 +161,20 @@ class AdaptiveModel(Lockable):
             coefficients = loop.learner.coefficients * gain
             return replace(loop.model, coefficients=coefficients, carrier=carrier)
 
+    @property
+    def frozen(self) -> bool:
+        return self._frozen
+
     def freeze(self) -> None:
         """Stop adapting, and go on predicting."""
         with self._lock:
-            self.frozen = True
+            self._frozen = True
             if self._loop and not self._loop.model.carrier:
                 self._loop.frequency = 0.0
 
     def resume(self) -> None:
         with self._lock:
-            self.frozen = False
+            self._frozen = False
 
     def reset(self) -> None:
         """Start over from the model that was given, as if the next sample were the first."""
@@ -181,11 +183,6 @@ class AdaptiveModel(Lockable):
             warming = self.delay + max(0, self._past)
             self._loop = self._given and _Loop(self._given, -self.delay, warming, self._backend)
             self._chooser = None if self._given else _Chooser(self._max_terms)
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        with self._lock:
-            yield
 
     def process(self, x: ArrayLike, d: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return y and e = d - y, both `delay` samples late. Without d it only predicts."""
@@ -202,7 +199,7 @@ class AdaptiveModel(Lockable):
         """For a caller whose arrays are known to be right. Returns what there is to report."""
         news, at = list[str](), 0
         with self._lock:
-            adapt = d is not None and not self.frozen
+            adapt = d is not None and not self._frozen
             chooser = self._chooser if adapt else None
             while at < len(x):
                 some = slice(at, min(len(x), at + (chooser.wanted if chooser else 4 * CHOOSING)))

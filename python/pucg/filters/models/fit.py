@@ -1,12 +1,11 @@
 """Fits a nonlinear model from one whole recording to another, and chooses its terms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pucg.engine.reference.basis import Basis
 from pucg.filters.alignment import strongest_path
 from pucg.filters.fit import MAX_DELAY
 from pucg.filters.models import selection
@@ -19,25 +18,19 @@ from pucg.filters.models.candidates import (
     SHAPES,
     Candidates,
 )
+from pucg.filters.models.data import Data, Run
 from pucg.filters.models.model import MAX_TERMS, Model, rotation
-from pucg.filters.models.terms import UNLIMITED, Regressors, Term
+from pucg.filters.models.terms import UNLIMITED, Term
 from pucg.filters.normal import Pair, pieces_of
-from pucg.recording import Recording, finite
+from pucg.recording import Recording
 from pucg.settings import checks
-from pucg.signals import decibels, spans_of, wrapped
-
-Run = tuple[int, int]  # a start in d, and a count
+from pucg.signals import decibels, wrapped
 
 # Every shape is tried from so many lags before the strongest path to so many after it. That is one
 # span, and the simplest shapes are tried in the spans of NEIGHBOURS too, and round each far path.
 BEFORE, AFTER, NEIGHBOURS = 12, 20, (1, -1, 2)
 MOST_PATHS, STRONG_PATHS = 32, 4
-# The terms are chosen on so many runs of at most so many samples, one in four being held out.
-RUNS, RUN_LENGTH = 32, 2048
-# x is judged in stretches of so many samples, and left out of the choice where its peak is below
-# this share of its rms value.
-PEAK_EVERY, QUIET = 256, 0.1
-LEAST_SAMPLES, SAMPLES_A_TERM = 48, 8
+SAMPLES_A_TERM = 8
 # A needless term gains about the noise of one sample, and of this many once in e¹⁰ times.
 CHANCE = 10
 # Shares of the error that must be saved by a fractional delay, by e times as many terms, and by a
@@ -46,69 +39,63 @@ FRACTION_COST, TERM_COST, CARRIER_COST, NEGLIGIBLE = 0.02, 0.04, 0.5, 0.005
 
 
 class ModelFitter:
-    """Holds x, d and what is known of their alignment."""
+    """Aligns d with x, and chooses terms, each step in the light of the other."""
 
     def __init__(self, x: Recording, d: Recording, max_terms: int) -> None:
         self.max_terms = checks.whole_number("max_terms", max_terms, 1, MAX_TERMS)
-        self.x, self.d, self._pair = x, d, Pair(x, d)
-        self.real = x.dtype.kind != "c" and d.dtype.kind != "c"
-        self._peaks, energy = self._amplitudes("x", x)
-        self._amplitudes("d", d)
-        self.peak, self._rms = float(self._peaks.max()), (energy / x.count) ** 0.5
-        self.alignment, self._paths = Alignment(0), list[int]()
-
-    @staticmethod
-    def _amplitudes(name: str, signal: Recording) -> tuple[np.ndarray, float]:
-        """The peak of each PEAK_EVERY samples, and the energy."""
-        if signal.count < LEAST_SAMPLES:
-            raise ValueError(f"{name} has {signal.count} samples; a model needs {LEAST_SAMPLES}")
-        peaks, energy = [], 0.0
-        for piece in signal.pieces(length=16 * RUN_LENGTH):
-            amplitudes = np.abs(finite(piece)).astype(float)
-            peaks.append(np.maximum.reduceat(amplitudes, np.arange(0, len(piece), PEAK_EVERY)))
-            energy += amplitudes @ amplitudes
-        peak = max(map(np.max, peaks))
-        if not peak > 0:
-            raise ValueError(f"{name} is silent")
-        checks.number(f"the largest amplitude of {name}", peak, 1e-15, checks.LARGEST_SAMPLE)
-        return np.concatenate(peaks), energy
+        self._data, self._paths = Data(x, d), list[int]()
+        # Of the last choice of terms.
+        self._runs, self._ridge = list[Run](), selection.LEAST_RIDGE
 
     def fit(self, max_delay: int, shapes: Sequence[Term] = SHAPES) -> Model:
         max_delay = checks.whole_number("max_delay", max_delay, 0, MAX_DELAY)
-        if (found := align(self.x, self.d, max_delay)) is None:
+        if (found := align(self._data.x, self._data.d, max_delay)) is None:
             raise ValueError(
                 f"the signals do not match at one delay within {max_delay} samples: "
                 "they are unrelated, further apart, too short, or just a tone"
             )
-        self.alignment = found
+        self._data.alignment = found
         if self._settle_carrier(simple := self.choose(FEW_SHAPES)):
             simple = self.choose(FEW_SHAPES)
         self._settle_carrier(self._find_paths(simple, max_delay))
-        whole, model = self.alignment, self.choose(shapes)
-        if (between := self._between_samples()).fraction:
-            self.alignment = between
-            other = self.choose(shapes)
-            if _cost(other) + FRACTION_COST < _cost(model):
-                model = other
-            else:
-                self.alignment = whole
+        model, between = self.choose(shapes), self._between_samples()
+        if between.fraction:
+            model = self._rather(model, between, shapes, FRACTION_COST)
         if self._settle_carrier(model):
             model = self.choose(shapes)
-        if not model.linear:  # its terms can make up a fraction without the interpolator
+        # Where the amplitude only rises, AM/PM looks like a small carrier offset.
+        if 0 < abs(model.carrier) * self._data.d.count < 1:
+            still = self._data.alignment._replace(carrier=0.0, offset=0j)
+            model = self._rather(model, still, shapes, -np.log1p(CARRIER_COST))
+        if not (model.nmse_db or 0) < 0:
+            raise ValueError("no model of these signals predicts the samples that were held out")
+        if not (model.linear or model.fraction):  # its terms have made up any fraction
+            between = self._between_samples(distorted=False)
             model = replace(model, delay=between.delay + between.fraction)
         return self._with_ceiling(self.refit(model))
+
+    def _rather(
+        self, model: Model, alignment: Alignment, shapes: Sequence[Term], margin: float
+    ) -> Model:
+        """The model at another alignment, if that is better by the margin."""
+        before = self._data.alignment, self._runs, self._ridge
+        self._data.alignment = alignment
+        if _cost(other := self.choose(shapes)) + margin < _cost(model):
+            return other
+        self._data.alignment, self._runs, self._ridge = before
+        return model
 
     def choose(self, shapes: Sequence[Term]) -> Model:
         """The fewest terms that do as well on the held-out runs as any number does."""
         spans, lags = self._spans(shapes)
         ends = [shape.delayed(lag) for span in spans for shape in span for lag in (0, lags - 1)]
-        runs = self._runs = self._spread(self._valid(self._regressors(ends)))
+        runs = self._runs = self._data.spread(self._data.valid(self._data.regressors(ends)))
         held, trained = runs[2::4], [run for at, run in enumerate(runs) if at % 4 != 2]
         candidates = Candidates(
             [shape for span in spans for shape in span],
             lags,
-            self.alignment.delay,
-            self._streams(spans, lags, trained),
+            self._data.alignment.delay,
+            self._data.streams(spans, lags, trained),
         )
         # More than are wanted, since a later term can make an earlier one needless.
         most = min(self.max_terms * 3 // 2 + 8, _total(trained) // SAMPLES_A_TERM)
@@ -119,33 +106,35 @@ class ModelFitter:
         ridge = self._ridges(terms)
         if not terms:
             raise ValueError("the signals are silent where they overlap")
-        known, unseen = self._gram(terms, trained), self._gram(terms, held)
+        known, unseen = self._data.gram(terms, trained), self._data.gram(terms, held)
         order = selection.backward(known, ridge)[: self.max_terms]
         fits = [selection.solve(known, ridge, order[: count + 1]) for count in range(len(order))]
         errors = np.array([selection.left_over(unseen, order[: len(w)], w) for w in fits])
         best = int(np.argmax(errors <= errors.min() * (1 + CHANCE / _total(held))))
         curve = decibels((errors + 1e-300) / (unseen[-1, -1].real + 1e-300)).tolist()
-        delay, fraction, carrier, offset = self.alignment
+        delay, fraction, carrier, offset = self._data.alignment
         return Model(
             tuple(terms[at] for at in order[: best + 1]),
             fits[best],
-            self.peak,
+            self._data.peak,
             1.0,
             fraction,
             carrier,
             offset,
-            self.real,
+            self._data.real,
             delay + fraction,
-            self._rms,
+            self._data.rms,
             curve[best],
             nmse_by_terms_db=tuple(curve),
         )
 
     def refit(self, model: Model) -> Model:
         """With the coefficients that fit all the samples."""
-        runs = list(pieces_of(self._valid(model.regressors), 1))
-        coefficients = selection.solve(self._gram(model.terms, runs), self._ridges(model.terms))
-        return replace(model, coefficients=coefficients.real if self.real else coefficients)
+        runs = list(pieces_of(self._data.valid(model.regressors), 1))
+        coefficients = selection.solve(
+            self._data.gram(model.terms, runs), self._ridges(model.terms)
+        )
+        return replace(model, coefficients=coefficients.real if self._data.real else coefficients)
 
     def _with_ceiling(self, model: Model) -> Model:
         """Settle what happens past the peak, by how far the model is from linear."""
@@ -155,25 +144,27 @@ class ModelFitter:
             linear_db = self.choose([LINEAR, CONSTANT]).nmse_db or 0.0
             # An amplifier with this much cubic distortion of Gaussian noise would saturate there.
             distortion = max(10 ** (linear_db / 10) - 10 ** (model.nmse_db / 10), selection.EXACT)
-            compression = min(1 / 3, (distortion / 2) ** 0.5 * (self.peak / self._rms) ** 2)
+            compression = min(
+                1 / 3, (distortion / 2) ** 0.5 * (self._data.peak / self._data.rms) ** 2
+            )
             ceiling = max(1.0, 2 / (27 * compression) ** 0.5 / (1 - compression))
         return replace(model, ceiling=ceiling, linear_nmse_db=linear_db)
 
     def _ridges(self, terms: Sequence[Term]) -> np.ndarray:
         """The strongest path is spared, so that where x says nothing the model tends to a wire."""
-        wire = LINEAR.delayed(self.alignment.delay)
+        wire = LINEAR.delayed(self._data.alignment.delay)
         return np.array([selection.LEAST_RIDGE if t == wire else self._ridge for t in terms])
 
     def _spans(self, shapes: Sequence[Term]) -> tuple[list[list[Term]], int]:
         """Groups of shapes, each at its first lag, and the number of lags to try from there."""
-        delay = self.alignment.delay
-        overlap = min(self.x.count + delay, self.d.count) - max(0, delay)
+        delay = self._data.alignment.delay
+        overlap = min(self._data.x.count + delay, self._data.d.count) - max(0, delay)
         before, after = min(BEFORE, overlap // 32), min(AFTER, overlap // 16)
         lags = before + after + 1
         # Long filters and lagged envelopes cost samples at each end.
         near = [k * lags for k in NEIGHBOURS] if overlap >= 32 * lags else []
         shapes = [s for s in shapes if all(abs(each.lag) <= before for each in s.factors)]
-        if self.real:
+        if self._data.real:
             shapes = [s for s in shapes if all(each.kind != "conjugate" for each in s.factors)]
         echoes = [shape for shape in ECHO_SHAPES if shape in shapes]
         groups = [(0, shapes), *((start, echoes) for start in near)]
@@ -181,79 +172,19 @@ class ModelFitter:
             groups.append((path - delay, echoes if index < STRONG_PATHS else [LINEAR]))
         return [[s.delayed(delay + at - before) for s in group] for at, group in groups], lags
 
-    def _regressors(self, terms: Sequence[Term]) -> Regressors:
-        return Regressors(terms, self.peak, self.alignment.fraction)
-
-    def _valid(self, regressors: Regressors) -> list[tuple[int, int]]:
-        """The start and stop of each stretch of d for which all that these read is known."""
-        stretches = self._pair.runs(regressors.past + regressors.future + 1, -regressors.future)
-        if sum(stop - start for start, stop in stretches) < LEAST_SAMPLES * 2 // 3:
-            raise ValueError("the signals overlap too little for a model")
-        return stretches
-
-    def _spread(self, stretches: list[tuple[int, int]]) -> list[Run]:
-        """At most RUNS runs: from each part of the recording, the one with the highest peak."""
-        delay = self.alignment.delay
-        bursts = spans_of(self._peaks > QUIET * self._rms) * PEAK_EVERY + delay
-        both = np.vstack([np.clip(bursts, start, stop) for start, stop in stretches])
-        lively = both[both[:, 0] < both[:, 1]]
-        if (total := int(np.diff(lively).sum())) < LEAST_SAMPLES * 2 // 3:
-            raise ValueError("x is silent where the signals overlap")
-        length = min(RUN_LENGTH, max(-(-total // RUNS), min(PEAK_EVERY, -(-total // 8))))
-        runs = [(at, min(length, b - at)) for a, b in lively.tolist() for at in range(a, b, length)]
-
-        def merit(run: Run) -> float:
-            first, last = ((at - delay) // PEAK_EVERY for at in (run[0], sum(run) - 1))
-            return run[1] * self._peaks[first : last + 1].max()
-
-        parts = np.array_split(np.arange(len(runs)), min(RUNS, len(runs)))
-        return [max(runs[part[0] : part[-1] + 1], key=merit) for part in parts]
-
-    def _desired(self, start: int, count: int) -> np.ndarray:
-        """d, less the offset and the carrier."""
-        d, (_, _, carrier, offset) = self.d.read(start, count), self.alignment
-        if carrier:
-            d = (d - offset) * rotation(-carrier, start, count)
-        return d.astype(np.complex64)
-
-    def _streams(
-        self, spans: list[list[Term]], lags: int, runs: list[Run]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        readers = [self._regressors([s for s in span if s.factors]) for span in spans]
-        for start, count in runs:
-            first, length = start - lags + 1, count + lags - 1
-            rows = [
-                Basis(each.products, each.pulse, UNLIMITED).terms(
-                    each.window(self.x, first, length), length, np.complex128
-                )
-                for each in readers
-            ]
-            if CONSTANT in spans[0]:
-                rows[0] = np.insert(rows[0], spans[0].index(CONSTANT), 1, axis=0)
-            yield np.vstack(rows), self._desired(start, count).astype(complex)
-
-    def _gram(self, terms: Sequence[Term], runs: list[Run]) -> np.ndarray:
-        regressors = self._regressors(terms)
-        basis, gram = regressors.basis(), np.zeros((len(terms) + 1,) * 2, complex)
-        for start, count in runs:
-            gram += basis.correlate(
-                regressors.window(self.x, start, count), self._desired(start, count)
-            )
-        return gram
-
     def _settle_carrier(self, model: Model) -> bool:
         """Measure the carrier and the offset against this model. Return whether that mattered.
 
         A gain that merely wanders is not taken for a carrier offset, which would not predict it.
         """
-        if self.real:
+        if self._data.real:
             return False
         plain = replace(model, carrier=0.0, offset=0j)
-        predicted = [plain.output(self.x, *run) for run in self._runs]
-        observed = [self._desired(*run) for run in self._runs]
+        predicted = [plain.output(self._data.x, *run) for run in self._runs]
+        observed = [self._data.desired(*run) for run in self._runs]
         errors = [a - b for a, b in zip(observed, predicted, strict=True)]
         change, weight = drift([start for start, _ in self._runs], predicted, observed)
-        old, energy = self.alignment, sum(float(np.vdot(e, e).real) for e in errors)
+        old, energy = self._data.alignment, sum(float(np.vdot(e, e).real) for e in errors)
         carrier, offset = 0.0, 0j
         if weight * (old.carrier + change) ** 2 > CARRIER_COST * max(
             energy - weight * change**2, energy / 100
@@ -264,26 +195,26 @@ class ModelFitter:
             left = np.vdot(apart, np.concatenate(errors))
             carrier = wrapped(old.carrier + change)
             offset = complex(old.offset + left / (np.vdot(apart, apart).real + 1e-5 * len(turns)))
-        self.alignment = old._replace(carrier=carrier, offset=offset)
+        self._data.alignment = old._replace(carrier=carrier, offset=offset)
         moved = weight * (carrier - old.carrier) ** 2
         return moved + _total(self._runs) * abs(offset - old.offset) ** 2 > NEGLIGIBLE * energy
 
     def _find_paths(self, model: Model, max_delay: int) -> Model:
         """Add the strongest path in what a simple model leaves, until there is no new one."""
-        delay = self.alignment.delay
-        first, last = max(0, delay), min(self.d.count, self.x.count + delay)
+        delay = self._data.alignment.delay
+        first, last = max(0, delay), min(self._data.d.count, self._data.x.count + delay)
         # A path further off would leave few samples for which all of x is known.
         length, reach = (
             min(STRETCH, last - first),
             min(max_delay, (last - first) // 3, STRETCH // 3),
         )
-        start = liveliest(self.d, first, last, length)
-        x = Recording.of(self.x.read(start - delay, length).astype(np.complex64))
+        start = liveliest(self._data.d, first, last, length)
+        x = Recording.of(self._data.x.read(start - delay, length).astype(np.complex64))
         while len(self._paths) < min(MOST_PATHS, self.max_terms):
             if (model.nmse_db or 0) < decibels(10 * selection.EXACT):
                 break
             plain = replace(model, carrier=0.0, offset=0j)
-            left = self._desired(start, length) - plain.output(self.x, start, length)
+            left = self._data.desired(start, length) - plain.output(self._data.x, start, length)
             found = strongest_path(Pair(x, Recording.of(left)), reach)
             spans, lags = self._spans([LINEAR])
             if found is None or any(0 <= delay + found - span[0].lag < lags for span in spans):
@@ -292,11 +223,11 @@ class ModelFitter:
             model = self.choose(FEW_SHAPES)
         return model
 
-    def _between_samples(self) -> Alignment:
+    def _between_samples(self, distorted: bool = True) -> Alignment:
         """The delay at which the distortion, or else the signal, is best matched without memory."""
         from scipy import optimize  # slow to import
 
-        whole, runs = self.alignment, self._runs[:: len(self._runs) // 8 + 1]
+        whole, runs = self._data.alignment, self._runs[:: len(self._runs) // 8 + 1]
         distortion = [shape for shape in FEW_SHAPES if len(shape.factors) == 2]
         taps = [CONSTANT, *(LINEAR.delayed(lag) for lag in range(-8, 9))]
 
@@ -304,9 +235,11 @@ class ModelFitter:
             return whole._replace(delay=whole.delay + round(shift), fraction=shift - round(shift))
 
         def error(shift: float, shapes: list[Term]) -> float:
-            self.alignment = at(shift)
-            gram = self._gram([shape.delayed(self.alignment.delay) for shape in shapes], runs)
-            self.alignment = whole
+            self._data.alignment = at(shift)
+            gram = self._data.gram(
+                [shape.delayed(self._data.alignment.delay) for shape in shapes], runs
+            )
+            self._data.alignment = whole
             coefficients = selection.solve(gram, np.full(len(shapes), selection.LEAST_RIDGE))
             return selection.left_over(gram, list(range(len(shapes))), coefficients)
 
@@ -314,7 +247,9 @@ class ModelFitter:
             return whole
         grid, shapes = np.arange(-2, 2.1, 0.25), [*taps, *distortion]
         errors = [error(shift, shapes) for shift in grid]
-        if min(errors) > 0.9 * min(error(shift, taps) for shift in (0, grid[np.argmin(errors)])):
+        if not distorted or min(errors) > 0.9 * min(
+            error(shift, taps) for shift in (0, grid[np.argmin(errors)])
+        ):
             shapes = [CONSTANT, LINEAR]
             errors = [error(shift, shapes) for shift in grid]
         near = grid[np.argmin(errors)]
