@@ -37,17 +37,25 @@ private:
         x.forward(plan.transform);
         // Both have room for a last whole vector, which the caller's arrays lack.
         float *const share = plan.work[2].parts, *const best = share + x.bins + most_lanes;
-        std::fill_n(best, S::padded(scored), 0.f);
+        std::fill_n(best, S::padded(positions), 0.f);
+        const bool adjacent = bank_.sps == 1 && bank_.paths == 8;
         for (int row = 0; row < rows_; ++row) {
             const Signal<Sample> spectrum = plan.spectra[row];
             product.fill([&](int i) PUCG_LAMBDA { return x[i] * spectrum[i]; });
             product.inverse(plan.transform);
             const View<Sample> correlations = product.time() + span_;
+            const auto shares = [&](int i) PUCG_LAMBDA {
+                return correlations.load(i).power() * S::load(per_energy + i);
+            };
+            if (adjacent) {
+                gather_eight(shares, best, positions);
+                continue;
+            }
             for (int i = 0; i < positions; i += lanes)
-                S::store(share + i, correlations.load(i).power() * S::load(per_energy + i));
+                S::store(share + i, shares(i));
             gather_paths(share, best, scored);
         }
-        std::copy_n(best, scored, scores);
+        std::copy_n(adjacent ? best + 7 : best, scored, scores);
     }
 
     struct Plan {
@@ -121,6 +129,19 @@ private:
             count -= distance;
             for (int i = 0; i < count; i += lanes)
                 S::store(partial + i, S::load(partial + i) + S::load(partial + i + distance));
+        }
+    }
+
+    // The usual case, by doubling in registers. Each sum lands on its last path.
+    template <class Shares>
+    static PUCG_INLINE void gather_eight(Shares shares, float* best, int count) {
+        Vector ones{}, twos{}, fours{};
+        for (int i = 0; i < count; i += lanes) {
+            const Vector one = shares(i), two = one + S::template pick<lanes - 1, 1>(ones, one);
+            const Vector four = two + S::template pick<lanes - 2, 1>(twos, two);
+            const Vector eight = four + S::template pick<lanes - 4, 1>(fours, four);
+            S::store(best + i, S::larger(eight, S::load(best + i)));
+            ones = one, twos = two, fours = four;
         }
     }
 

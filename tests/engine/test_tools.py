@@ -32,7 +32,14 @@ def test_mixer(backend, count):
 @pytest.mark.parametrize("level", [1e-25, 1, 1e12])
 @pytest.mark.parametrize(
     ("length", "sps", "paths", "count"),
-    [(8, 1, 1, 8), (24, 1, 3, 64), (63, 3, 7, 257), (128, 2, 8, 1024), (531, 2, 8, 3000)],
+    [
+        (8, 1, 1, 8),
+        (24, 1, 3, 64),
+        (63, 3, 7, 257),
+        (100, 1, 8, 1500),
+        (128, 2, 8, 1024),
+        (531, 2, 8, 3000),
+    ],
 )
 def test_correlator(backend, level, length, sps, paths, count):
     rng = np.random.default_rng(1)

@@ -83,25 +83,33 @@ class Whitener:
             copies[:, column] = rows[:, self.before - lag : stop - lag : step]
         return copies.reshape(len(rows) * len(self._lags), -1)
 
+    def _powers(self, rows: np.ndarray) -> np.ndarray:
+        """Of each input in each part, about its mean."""
+        parts = rows[:, self.before : rows.shape[1] - self.after : self._sps].astype(complex)
+        parts = parts.reshape(len(rows), PARTS, -1)
+        parts -= np.add.reduce(parts, 2, keepdims=True) / self._part
+        return np.add.reduce(np.square(parts.view(float)), 2) / self._part
+
     def learn(self, rows: np.ndarray, spared: np.ndarray) -> None:
         """`spared` has a sequence of symbols in each row, and no notch may take most of one."""
-        x = self._lagged(rows, self._sps).astype(np.complex128)
-        parts = x.reshape(len(x), PARTS, -1)
-        parts -= parts.mean(axis=2, keepdims=True)
-        powers = np.square(np.abs(parts[self._targets]))
-        gains = 1 / np.sqrt(powers.mean(axis=(1, 2)) + 1e-100)
-        x *= gains.repeat(len(self._lags))[:, None]
-        levels = gains**2 @ powers.mean(axis=2)
+        self.filters = None
+        powers = self._powers(rows)
+        if not (heard := powers.any(axis=0)).any():
+            return
+        gains = 1 / np.sqrt(powers.mean(axis=1) + 1e-12 * powers.max())
+        levels = gains**2 @ powers[:, heard]
         # What is steady is there in the quietest parts too, so those count most.
-        trust = (levels > 0) / (levels + 1e-6 * levels.max() + 1e-50)
-        parts *= trust[:, None]
-        count = self._part * trust.sum() ** 2 / (trust @ trust + 1e-100)
-        x = (x / (np.abs(x[self._targets]).max() or 1)).astype(np.complex64)
+        trust = 1 / (levels / levels.max() + 1e-6)
+        count = self._part * trust.sum() ** 2 / (trust @ trust)
+        x = self._lagged((rows * gains[:, None]).astype(np.complex64), self._sps)
+        parts = x.reshape(len(x), PARTS, -1)[:, heard]
+        parts -= np.add.reduce(parts, 2, keepdims=True) / self._part
+        x = (parts * trust.astype(np.float32)[:, None]).reshape(len(x), -1)
         gram = (x.conj() @ x.T).astype(complex)
         gram.flat[:: len(gram) + 1] += 1e-5 * gram.diagonal().real + 1e-9
         filters = np.zeros((len(rows), len(gram)), complex)
         for row, target, used in zip(filters, self._targets, self._predictors, strict=True):
-            weights = np.linalg.solve(gram[used][:, used], gram[used, target])
+            weights = np.linalg.solve(gram.take(used, 0).take(used, 1), gram[used, target])
             share = (gram[target, used] @ weights).real / gram[target, target].real
             row[target] = 1
             if count > len(used) and share > noise_quantile(len(used), count, FALSE_COLOUR):
@@ -110,7 +118,6 @@ class Whitener:
                 passed = fft.fft(spared) * fft.fft(taps, spared.shape[1])
                 if np.square(np.abs(passed)).mean(axis=1).min() < 1 / 4:
                     row[target - self._own[0] + self._own[1:]] = 0
-        self.filters = None
         if np.count_nonzero(filters) > len(rows):
             self.filters = (filters * gains.repeat(len(self._lags))).astype(np.complex64)
 
