@@ -181,3 +181,20 @@ def test_bursts_beside_carriers(cycles, decibels):
     rx = pucg.BurstReceiver(31, QPSK, TRAINING, 300, 2, feedback_taps=3)
     bursts = rx.process(x) + rx.flush()
     assert_whole(bursts, payloads, QPSK, surplus=16)  # the notch rings on
+
+
+@pytest.mark.parametrize("size", [100, 1e12])
+@pytest.mark.parametrize("sps", [2, 4])
+def test_an_impulse_hides_no_burst(size, sps):
+    x, _ = bursts_of([200] * 4, 300, QPSK, [1, 0.3j], 25, sps)
+    x[sps * np.array([200, 950, 1550, 2250]) + (0, 0, 1, 0)] = size
+    rx = pucg.BurstReceiver(21, QPSK, TRAINING, 200, sps)
+    assert [len(burst.symbols) for burst in rx.process(x) + rx.flush()] == [200] * 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dead", [0, 1, np.nan])
+def test_a_dead_input_does_no_harm(dead):
+    x, payloads = bursts_of([200] * 4, 300, QPSK, [1, 0.3j], 25)
+    rx = pucg.BurstReceiver(21, QPSK, TRAINING, 200, 2, inputs=2)
+    assert_whole(rx.process([np.full_like(x, dead), x]) + rx.flush(), payloads, QPSK)

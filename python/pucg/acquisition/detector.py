@@ -35,6 +35,7 @@ AMBIGUOUS_LOBE = 0.3
 RIVALS, DETUNINGS = 8, np.linspace(-0.25, 0.25, 11)
 # Of the channel's power: more than a pulse's own side lobes have.
 WEAKEST_PATH = 0.025
+IMPULSE = 3  # times the sum of its four neighbours' magnitudes
 
 
 class Candidate(NamedTuple):
@@ -66,6 +67,18 @@ def _centred(rows: np.ndarray) -> np.ndarray:
 def _clipped(values: np.ndarray, least: ArrayLike, most: float) -> np.ndarray:
     """np.clip takes ten times as long on small arrays."""
     return np.minimum(np.maximum(values, least), most)
+
+
+def _despiked(rows: np.ndarray) -> np.ndarray:
+    """A copy in which a neighbour stands for each lone impulse, whose power would hide the rest."""
+    rows = np.array(rows, np.complex64, order="C")
+    parts = np.abs(rows.view(np.float32))
+    sizes = parts[:, ::2] + parts[:, 1::2]
+    pairs = sizes[:, :-1] + sizes[:, 1:]
+    spikes = sizes[:, 2:-2] > IMPULSE * (pairs[:, :-3] + pairs[:, 3:])
+    if spikes.any():
+        np.copyto(rows[:, 2:-2], rows[:, 1:-3], where=spikes)
+    return rows
 
 
 def _tones(frequencies: np.ndarray, length: int) -> np.ndarray:
@@ -186,7 +199,7 @@ class Detector:
         if self._pulse == 1:
             return rows
         sums = np.zeros((len(rows), rows.shape[1] + 1), np.complex128)
-        np.cumsum(rows, 1, np.complex128, sums[:, 1:])
+        np.cumsum(_despiked(rows), 1, np.complex128, sums[:, 1:])
         return ((sums[:, self._pulse :] - sums[:, : -self._pulse]) / self._pulse).astype(
             np.complex64
         )
@@ -212,7 +225,7 @@ class Detector:
         skipped, width = -first % stride, self.spread // stride + 1
         if first + skipped >= stop:
             return stop, 0.0
-        signals = np.ascontiguousarray(self.smoothed(rows)[:, skipped::stride], np.complex64)
+        signals = _despiked(self.smoothed(rows)[:, skipped::stride])
         scores = reduce(np.maximum, [self._correlator.run(x) for x in signals])
         peak = int((scores > threshold).argmax())
         passed = first + skipped + peak * stride
@@ -227,7 +240,9 @@ class Detector:
     def examine(self, rows: np.ndarray, position: int) -> Candidate:
         """The likeliest timing near a peak. The rows start `before` it."""
         sps, length, lags = self._sps, self.length, self._lags
-        rows = _centred(self.smoothed(rows[:, : self.before + self.after]).astype(np.complex128))
+        rows = _centred(
+            _despiked(self.smoothed(rows[:, : self.before + self.after])).astype(np.complex128)
+        )
         windows = _centred(rows.astype(np.complex64).take(self._windows, 1).reshape(-1, length))
         shares = _powers(windows @ self._fine)
         # Where side lobes are low, the best correlation is the strongest path.
