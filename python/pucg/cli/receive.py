@@ -77,6 +77,4 @@ def run(arguments: Namespace) -> None:
 def _cause(listener: Listener) -> str:
     if listener.failed:
         return f"{listener.failed} began, but were too weak or damaged"
-    if listener.saw_a_signal:
-        return "the signal is too weak, or is not these packets; check the symbol rate"
-    return "the spectrum shows no signal of that width; check the symbol rate"
+    return "the signal is too weak, is not these packets, or has another symbol rate"

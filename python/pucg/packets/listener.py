@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pucg.frontend.front_end import SPS, FrontEnd
-from pucg.frontend.spectrum import likely_centres, spectrum_of
+from pucg.frontend.spectrum import BEYOND, likely_centres, spectrum_of
 from pucg.packets.receiver import Packet, PacketReceiver
 from pucg.recording import Recording
 from pucg.signals import wrapped
@@ -17,6 +17,8 @@ STEP, FEWEST_SYMBOLS, MOST_SAMPLES, KEPT_STEPS = 2**13, 2**10, 2**21, 3
 RETUNE, REACH = 0.01, 0.12
 # Symbols by which searches overlap, so that one of them has the whole of any header.
 OVERLAP = 512
+# Steps for which a new signal is searched each time; after that, it is once in so many.
+PATIENCE = 12
 # Symbols that the filters need before a packet.
 LEAD = 32
 
@@ -34,9 +36,10 @@ class Listener:
         self._receiver = PacketReceiver(SPS, backend=backend)
         self._scout = PacketReceiver(SPS, max_offset=REACH, backend=backend)
         self._kept: deque[np.ndarray] = deque()
-        self._first = self._count = self._searched = self._headers = 0  # of the kept samples
+        self._first = self._count = self._searched = 0  # of the kept samples
+        self._ages: list[tuple[float, int]] = []  # the steps for which each centre has shown
+        self._signs = 0  # headers and packets, as of the last step
         self._front_end, self._origin = self._tuned(centre or 0.0), 0
-        self.saw_a_signal = False
 
     @property
     def failed(self) -> int:
@@ -83,8 +86,10 @@ class Listener:
     def _retune(self, ended: bool) -> list[Packet]:
         """Tuning anew goes back over kept samples, so that no packet has a step in its carrier."""
         receiver, centre = self._receiver, None
-        heard, self._headers = receiver.headers > self._headers, receiver.headers
+        signs = receiver.headers + receiver.received
+        heard, self._signs = signs > self._signs, signs
         if heard:
+            self._ages = []
             self._searched = self._sample(receiver.latest.start + LEAD * SPS)
         if ended or not (heard or receiver.busy):
             start = max(self._first, self._searched)
@@ -105,6 +110,17 @@ class Listener:
     def _since(self, start: int) -> np.ndarray:
         return np.concatenate([*self._kept, np.zeros(0, np.float32)])[start - self._first :]
 
+    def _worth_trying(self, centres: list[float]) -> list[float]:
+        """What stays in the spectrum and shows no header is another signal, and is seldom tried."""
+
+        def age(centre: float) -> int:
+            near = (age for at, age in self._ages if abs(wrapped(at - centre)) * self._sps < REACH)
+            return max(near, default=0) + 1
+
+        self._ages = [(centre, age(centre)) for centre in centres]
+        always = not self._anywhere and not self._receiver.headers
+        return [at for at, age in self._ages if always or age < PATIENCE or age % PATIENCE == 0]
+
     def _search(self, x: np.ndarray, thorough: bool) -> float | None:
         """The centre of a header that is out of the receiver's reach."""
         if len(x) < 4 * LEAD * self._sps:
@@ -113,14 +129,15 @@ class Listener:
         if self._anywhere:
             spectrum = spectrum_of(Recording.of(x), self._sps, len(x))
             centres = likely_centres(spectrum, self._sps, x.dtype.kind != "c")
-            self.saw_a_signal |= bool(centres)
-        if not (self._anywhere and self._receiver.headers):
+        # A signal's edges may be hidden by its neighbours, or lie outside the band.
+        hidden = centres or thorough or self._sps < 2 * BEYOND
+        if not self._anywhere or (hidden and not self._receiver.headers):
             centres.append(tuned)
         if thorough and self._anywhere:
             # Fading or a receiver's own filter can put the spectrum's middle off the carrier.
             sides = 1.5 * REACH / self._sps * np.array([1, -1])
             centres += [centre + side for centre in centres[:2] for side in sides]
-        for centre in centres:
+        for centre in centres if thorough else self._worth_trying(centres):
             front_end, before = self._tuned(centre), scout.headers
             scout.process(np.concatenate([front_end.process(x), front_end.flush()]))
             scout.flush()
