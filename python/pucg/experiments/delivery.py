@@ -80,7 +80,3 @@ def snr_for(shares: Sequence[float], wanted: float = 0.9) -> float | None:
         return None
     around = slice(max(0, first - 1), first + 1)
     return float(np.interp(wanted, shares[around], SNRS_DB[around]))
-
-
-def snr_for_half(shares: Sequence[float]) -> float | None:
-    return snr_for(shares, 0.5)

@@ -11,7 +11,6 @@ from pucg.frontend.resampler import Resampler
 from pucg.packets import format as form
 from pucg.packets.channel import LONGEST_REACH
 from pucg.packets.receptions import DecidedReception, Equalizers, TurboReception
-from pucg.packets.transmitter import PacketTransmitter  # noqa: F401
 from pucg.packets.turbo import MOST_ROUNDS, TurboEqualizer
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.settings import checks
