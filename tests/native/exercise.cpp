@@ -130,6 +130,10 @@ void exercise_tools() {
             demapper->hard(symbols.data(), count, hard.data());
             demapper->soft(symbols.data(), count, 0.1f, soft.data());
         }
+        const pucg::LdpcCode code{{0, count - 1, -1, count / 2, 0, 0}, 3, count};
+        std::vector<float> messages(5 * code.pitch()), beliefs(3 * count);
+        pucg::make_ldpc_decoder(code)->decode(noise<float>(3 * count).data(), messages.data(), 3,
+                                              beliefs.data());
         for (const int length : {1, 7, 16, 100}) {
             const int sps = 1 + length % 3, paths = 1 + length / 15;
             const int positions = count - (length - 1) * sps,

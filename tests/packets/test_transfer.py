@@ -6,6 +6,7 @@ import signal
 import struct
 import subprocess
 import sys
+import tracemalloc
 from binascii import crc32
 from io import BytesIO
 from pathlib import Path
@@ -249,3 +250,18 @@ def test_ctrl_c_keeps_what_is_complete():
 
 def test_version_1_cannot_have_repair_packets(refusal):
     assert "no repair" in refusal("send file -o x.npy --code none --repair 20")
+
+
+def test_a_long_stream_needs_no_more_memory_than_a_short_one():
+    rng, splitter, peaks = np.random.default_rng(0), Splitter(1000, 0.1), []
+    listener, idle = Listener(2), noise(rng, 50_000, 1e-3).astype(np.complex64)
+    tracemalloc.start()
+    try:
+        with Inbox(Path(os.devnull), False, False, ()) as inbox:
+            for packet in splitter.of_stream((rng.bytes(1000), k == 29) for k in range(30)):
+                for heard in listener.process(np.append(on_air([packet]).astype("c8"), idle)):
+                    inbox.add(heard.data)
+                peaks.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert inbox.bytes == 30_000 and max(peaks[40:]) < max(peaks[:20]) + 200_000

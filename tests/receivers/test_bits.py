@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+import pmt
 import pytest
 from scipy import special
 
 import pucg
+from flowgraph import wait_for
 from gnuradio import blocks, digital, fec, gr
 from pucg.blocks import soft_bits_cf
 from pucg.settings.constellations import NAMED, spacing
@@ -228,3 +230,19 @@ def test_expected_symbols_are_the_sum_over_all_points(name):
     np.testing.assert_allclose(
         variances, chances @ abs(mapping.points) ** 2 - abs(means) ** 2, atol=1e-5
     )
+
+
+def test_the_asynchronous_viterbi_decoder_takes_scaled_soft_bits():
+    rng, (encoder, decoder) = np.random.default_rng(0), STOCK_CODES["convolutional"]()
+    bits, mapping = rng.integers(2, size=1024, dtype=np.uint8), pucg.BitMapping("qpsk")
+    encoding = fec.extended_encoder(encoder, None, "11")
+    y = mapping.symbols(streamed(blocks.vector_source_b(bits), encoding, blocks.vector_sink_b()))
+    soft = mapping.soft_bits(y + noise(rng, len(y), 0.01), scaled=True)
+    top, block = gr.top_block(), fec.async_decoder(decoder, False, False, 1500)
+    top.msg_connect(block, "out", sink := blocks.message_debug(), "store")
+    top.start()
+    message = pmt.cons(pmt.PMT_NIL, pmt.init_f32vector(len(soft), soft.tolist()))
+    block.to_basic_block()._post(pmt.intern("in"), message)
+    wait_for(sink.num_messages)
+    top.stop(), top.wait()
+    assert np.array_equal(pmt.u8vector_elements(pmt.cdr(sink.get_message(0))), bits)

@@ -20,8 +20,8 @@ from pucg.settings.algorithms import ExactCG
 # Decisions are given up if the equalizer is out of lock after any multiple of this.
 LOOK_INTERVAL = 4096
 # Decisions are tried on a coded payload if the noise is below this share of the squared distance
-# between points, at which about one in 40 is wrong.
-DECIDABLE = 0.1
+# between points, at which about one in 10 is wrong.
+DECIDABLE = 0.2
 
 
 class Payload(NamedTuple):
@@ -76,7 +76,7 @@ class DecidedReception:
         if not self._reception.advance(tape):
             return False
         if not self._left:
-            self._next(self._reception.symbols[-self._count :])
+            getattr(self, self._next)(self._reception.symbols[-self._count :])
         elif self._reception.status().locked:
             self._extend()
         else:
@@ -84,7 +84,8 @@ class DecidedReception:
         return True
 
     def _expect(self, count: int, then: Callable[[np.ndarray], None], had: int = 0) -> None:
-        self._count, self._left, self._next = count, count - had, then
+        """The step is kept by name: a bound method would make a cycle, and hold the symbols."""
+        self._count, self._left, self._next = count, count - had, then.__name__
         self._extend()
 
     def _extend(self) -> None:
