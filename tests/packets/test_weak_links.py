@@ -104,7 +104,7 @@ def fading_echoes(x, rng):
 
 
 def impulses(x, rng):
-    return x + 1e3 * (rng.random(len(x)) < 5e-4) * (np.arange(len(x)) > 1000)
+    return x + 10 ** rng.uniform(1, 9) * (rng.random(len(x)) < 5e-4) * (np.arange(len(x)) > 1000)
 
 
 def doppler_ramp(x, rng):
@@ -136,7 +136,7 @@ def test_a_packet_bears(name):
     assert share(*link(1000, (1, 0.3j), snr_db, **options)) >= 0.9
 
 
-@pytest.mark.parametrize("carrier_db", [0, 10])
+@pytest.mark.parametrize("carrier_db", [-12, 0, 10, 20])
 @pytest.mark.parametrize("size", [100, 1500])
 def test_a_carrier_in_the_band_is_borne(size, carrier_db):
     sent, x = link(size, (1,), 5)

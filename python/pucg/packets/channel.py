@@ -24,7 +24,7 @@ LONGEST_REACH, SPARE_LAGS = 24, 16
 OUT_OF_BAND = 0.01
 # Of the signal's power: no more than this SNR is believed, which single precision still resolves.
 LEAST_NOISE = 3e-5
-# Standard deviations by which a change of the clock must stand out.
+# Standard deviations by which a change of the clock, or the noise's colour, must stand out.
 CLEAR = 3
 
 FREQUENCIES = fft.fftfreq(2 * BLOCK, 0.5)  # cycles a symbol
@@ -76,6 +76,7 @@ class KnownFit(NamedTuple):
     offsets: np.ndarray  # each input's DC
     whitening: np.ndarray  # makes the inputs' noise independent and of unit power
     variance: float  # of each tap, after that
+    coloured: bool  # the noise is correlated from symbol to symbol, as with a carrier in the band
 
 
 def fit_known(x: np.ndarray, tone: np.ndarray, known: np.ndarray, reach: int) -> KnownFit:
@@ -91,9 +92,12 @@ def fit_known(x: np.ndarray, tone: np.ndarray, known: np.ndarray, reach: int) ->
     offsets = solution[-1] @ np.array([0.5, 0.5 * tone[own][0] / tone[own][1]])
     response = solution[:-1].transpose(1, 0, 2).reshape(len(x), -1)
     noise = left @ left.conj().T / (2 * (rows - len(solution)))
-    floor = LEAST_NOISE * np.vdot(response, response).real / 2 + 1e-9 * noise.trace().real + 1e-60
+    floor = LEAST_NOISE * np.vdot(response, response).real / 2 + 1e-8
     whitening = lapack.ztrtri(lapack.zpotrf(noise + floor * np.eye(len(x)), 1)[0], 1)[0]
-    return KnownFit(whitening @ response, offsets, whitening, 1 / (rows - len(solution)))
+    energy, flat = np.vdot(left, left).real + 1e-30, left.ravel()
+    echoes = sum(abs(np.vdot(flat[:-lag], flat[lag:]) / energy) ** 2 for lag in (2, 4, 6))
+    coloured = echoes * rows > CLEAR**2
+    return KnownFit(whitening @ response, offsets, whitening, 1 / (rows - len(solution)), coloured)
 
 
 class Channel:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pucg.acquisition.finder import Sighting
-from pucg.acquisition.whitener import without_tones
 from pucg.engine.backend import make_engine
 from pucg.engine.interface import EqualizerEngine
 from pucg.frontend.history import History
@@ -180,8 +179,6 @@ class TurboReception:
         return tape.end >= stop
 
     def _decode(self, samples: np.ndarray, first: int) -> None:
-        if self.sighting.whitened:  # DC is left to the channel's fit, which harms the signal less
-            samples = without_tones(samples - samples.mean(axis=1, keepdims=True))
         timing = self._timing._replace(position=self._timing.position - first)
         found = self._equalizer.decode(samples, timing, self._known, self._frames.pop(0))
         if found and self.header:

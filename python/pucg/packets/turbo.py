@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pucg.acquisition.whitener import without_tones
 from pucg.engine.interface import ONE_SAMPLE
 from pucg.engine.pulses import low_pass
 from pucg.engine.tools import make_interpolator
@@ -19,7 +20,7 @@ from pucg.packets.pilots import CELL
 MOST_KNOWN = 5 * CELL
 # Iterations of the decoder in a round; rounds in all; and rounds with no gain after which to stop.
 ITERATIONS, MOST_ROUNDS, PATIENCE = 6, 24, 4
-# A sample of this many times the median magnitude is an impulse, and is blanked.
+# A sample is blanked if it has this many times the magnitude that a fifth of them pass.
 IMPULSE = 7
 # Blocks over which the noise is measured, where it differs from the rest of the frame's.
 NOISE_BLOCKS = 5
@@ -51,6 +52,15 @@ class Decoded(NamedTuple):
     snr: float  # after the equalizer
     frequency: float  # in the middle
     rounds: int  # after the first
+
+
+def _levelled(samples: np.ndarray) -> np.ndarray:
+    """At a level of about one, and with no impulses."""
+    sizes, rank = np.abs(samples), samples.shape[1] // 20
+    usual = np.partition(sizes[:, ::16], rank)[:, rank, None]
+    if (impulses := sizes > IMPULSE * usual).any():
+        samples = np.where(impulses, 0, samples)
+    return samples * (1 / np.maximum(usual, 1e-30))
 
 
 class TurboEqualizer:
@@ -109,14 +119,13 @@ class FrameEstimate:
         self._samples = np.zeros((len(samples), 2 * (lead + self._count + GUARD)), np.complex64)
         self._timing = timing._replace(position=timing.position + lead)
         self._lead, held = lead, self._samples[:, lead : lead + samples.shape[1]]
-        held[:] = samples
-        sizes = np.abs(held)
-        usual = np.partition(sizes[:, ::16], sizes.shape[1] // 20)[:, sizes.shape[1] // 20, None]
-        if (impulses := sizes > IMPULSE * usual).any():
-            held[impulses] = 0
+        held[:] = _levelled(samples)
 
         tone = self._carrier(0, len(known))
         fit = fit_known(self._read(0, len(known)) * tone, tone, known, owner.reach)
+        if fit.coloured:  # DC is left to the fit, which harms the signal less
+            held[:] = without_tones(held - held.mean(axis=1, keepdims=True))
+            fit = fit_known(self._read(0, len(known)) * tone, tone, known, owner.reach)
         held -= fit.offsets[:, None].astype(np.complex64)
         whitening = fit.whitening.astype(np.complex64)
         held[:] = whitening @ held if len(held) > 1 else whitening[0, 0] * held
