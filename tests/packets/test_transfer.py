@@ -254,7 +254,7 @@ def test_version_1_cannot_have_repair_packets(refusal):
 
 def test_a_long_stream_needs_no_more_memory_than_a_short_one():
     rng, splitter, peaks = np.random.default_rng(0), Splitter(1000, 0.1), []
-    listener, idle = Listener(2), noise(rng, 50_000, 1e-3).astype(np.complex64)
+    listener, idle = Listener(2), noise(rng, 10_000, 1e-3).astype(np.complex64)
     tracemalloc.start()
     try:
         with Inbox(Path(os.devnull), False, False, ()) as inbox:

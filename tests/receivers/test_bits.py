@@ -246,3 +246,14 @@ def test_the_asynchronous_viterbi_decoder_takes_scaled_soft_bits():
     wait_for(sink.num_messages)
     top.stop(), top.wait()
     assert np.array_equal(pmt.u8vector_elements(pmt.cdr(sink.get_message(0))), bits)
+
+
+@pytest.mark.parametrize("rings", [((4, 1), (12, 2.85)), ((4, 1), (12, 2.84), (16, 5.27))])
+def test_apsk_is_labelled_in_the_order_of_its_points(rings):
+    rng = np.random.default_rng(0)
+    points = rng.permutation(np.concatenate([radius * pucg.psk(count) for count, radius in rings]))
+    mapping = pucg.BitMapping(points)
+    labels = np.unpackbits(np.arange(len(points), dtype=np.uint8)[:, None], axis=1)
+    labels = labels[:, -mapping.bits_per_symbol :].ravel()
+    np.testing.assert_allclose(mapping.symbols(labels), points, atol=1e-6)
+    assert np.array_equal(mapping.soft_bits(points + 0.05, scaled=True) > 0, labels)
