@@ -132,6 +132,20 @@ def test_invalid_samples_and_silence_between_bursts_are_left_out():
     assert nmse_db(pucg.fit_model(spoilt, d).predict(x), rapp(x)) < -50
 
 
+@pytest.mark.parametrize("delay, carrier", [(0, 0), (460, 0), (-890, 0.01)])
+def test_two_tones_give_a_model_although_their_delay_is_ambiguous(delay, carrier):
+    n = np.arange(6000)
+    x, moved = (0.8 * np.cos(0.1 * at) * np.exp(0.2j * at) for at in (n, n - delay))
+    d = rotated(rapp(moved), carrier)
+    assert nmse_db(pucg.fit_model(x, noisy(d, 50)).predict(x), d, 200) < -55
+
+
+def test_a_waveform_that_repeats_is_fitted_from_where_it_arrives():
+    x = np.tile(band_limited(500), 16)
+    d = noisy(np.r_[np.zeros(900), rapp(x)[:6000], np.zeros(1100)], 50)
+    assert pucg.fit_model(x, d).nmse_db < -49
+
+
 def test_a_glitch_in_either_signal_is_left_out():
     x, d = X.copy(), noisy(rapp(X), 50)
     x[3000], d[7777] = 100, 3

@@ -96,6 +96,7 @@ def clip(feedback, share):
 
 FAULTS = {
     "empty": ("missing", lambda y: []),
+    "none": ("missing", lambda y: None),
     "zeros": ("missing", lambda y: 0 * y),
     "NaN": ("missing", lambda y: np.where(np.arange(len(y)) == 3000, np.nan, y)),
     "too late": ("late", lambda y: np.r_[band_limited(5300, 9) / 1000, y][:6000]),
@@ -143,6 +144,17 @@ def test_signals_that_show_no_distortion_teach_nothing():
     ):
         predistorter = pucg.Predistorter()
         assert not predistorter.learn(x, rapp(x)) and predistorter.model is None
+
+
+@pytest.mark.parametrize("delay", [-890, 460])
+def test_two_tones_are_linearized_although_their_delay_is_ambiguous(delay):
+    x = 0.8 * np.cos(0.1 * np.arange(6000)) * np.exp(0.2j * np.arange(6000))
+    predistorter = pucg.Predistorter(10)
+    for seed in 0, 1:
+        y = np.pad(rapp(predistorter.apply(x)), (1000, 0))[1000 - delay :]
+        assert predistorter.learn(x, fed_back(y, seed))
+    y = rapp(predistorter.apply(x))
+    assert nmse_db(y, x * np.vdot(x, y) / np.vdot(x, x), 128) < -38
 
 
 def test_it_follows_a_changed_amplifier(learned):

@@ -15,6 +15,8 @@ from pucg.signals import wrapped
 STRETCH = 2**16
 # Over that stretch, a carrier offset of fewer cycles is left for the fitted model to find.
 LEAST_TURN = 0.02
+# A path that explains this share of d ends the search.
+ENOUGH = 0.5
 
 
 class Alignment(NamedTuple):
@@ -38,6 +40,7 @@ def liveliest(signal: Recording, first: int, last: int, length: int) -> int:
 
 def _line(x: np.ndarray, d: np.ndarray, delay: int) -> tuple[float, float]:
     """The share of d that this one path explains, and at what carrier offset."""
+    whole = min(len(x), len(d))
     x, d = x[max(0, -delay) :], d[max(0, delay) :]
     if (length := min(len(x), len(d))) < 2:
         return 0.0, 0.0
@@ -49,7 +52,19 @@ def _line(x: np.ndarray, d: np.ndarray, delay: int) -> tuple[float, float]:
     between = (after - before) / (4 * peak - 2 * before - 2 * after or 1)
     carrier = float(wrapped((top + between) / len(spectrum)))
     share = peak**2 / (np.vdot(x, x).real * np.vdot(d, d).real + 1e-300)
-    return share, carrier if turning and abs(carrier) * length > LEAST_TURN else 0.0
+    return share * length / whole, carrier if turning and abs(
+        carrier
+    ) * length > LEAST_TURN else 0.0
+
+
+def _envelopes_delay(x: np.ndarray, d: np.ndarray, reach: int) -> int:
+    """The shortest delay at which the envelopes match about best."""
+    size = fft.next_fast_len(len(x) + len(d) + reach, True)
+    first, second = (fft.rfft(np.abs(each) - np.abs(each).mean(), size) for each in (x, d))
+    delays = np.arange(-reach, reach + 1)
+    match = fft.irfft(first.conj() * second, size).take(delays, mode="wrap")
+    good = delays[match >= match.max() - 0.01 * abs(match.max())]
+    return int(good[np.abs(good).argmin()])
 
 
 def _matches(x: Recording, d: Recording, max_delay: int) -> Iterator[tuple[float, Alignment]]:
@@ -78,6 +93,11 @@ def _matches(x: Recording, d: Recording, max_delay: int) -> Iterator[tuple[float
             if delay is not None and abs(centre + delay) <= max_delay:
                 share, carrier = _line(a, b, delay)
                 yield share, Alignment(centre + delay, 0.0, carrier)
+        # A few tones have no clear path. This guess is tested by its share alone.
+        delay = _envelopes_delay(a, b, min(reach, max(len(a), len(b))))
+        share, carrier = _line(a, b, delay)
+        if share > ENOUGH and abs(centre + delay) <= max_delay:
+            yield share, Alignment(centre + delay, 0.0, carrier)
 
 
 def align(x: Recording, d: Recording, max_delay: int) -> Alignment | None:
@@ -87,7 +107,7 @@ def align(x: Recording, d: Recording, max_delay: int) -> Alignment | None:
         # A signal that repeats matches again further off, and about as well.
         if share > 1.2 * most:
             best, most = alignment, share
-        if most > 0.5:
+        if most > ENOUGH:
             break
     return best
 

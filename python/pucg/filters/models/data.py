@@ -58,12 +58,26 @@ def _checked(name: str, signal: Recording) -> tuple[Recording, np.ndarray]:
     return signal, peaks
 
 
+def sounding(signal: Recording) -> tuple[int, int]:
+    """The start and stop of a signal without its quiet ends.
+
+    A waveform that repeats matches at a delay at which it has not yet come, or has ended.
+    """
+    peaks = _peaks(signal)
+    loud = np.flatnonzero(peaks >= QUIET * np.median(peaks))
+    first, last = int(loud[0]), int(loud[-1])
+    # The stretch in which it begins or ends goes too.
+    start, stop = (first + (first > 0)) * PEAK_EVERY, (last + (last + 1 == len(peaks))) * PEAK_EVERY
+    return start, min(stop, signal.count)
+
+
 class Data:
     """x, d, and what is known so far of their `alignment`."""
 
     def __init__(self, x: Recording, d: Recording) -> None:
         (self.x, self._peaks), (self.d, _) = _checked("x", x), _checked("d", d)
         self._pair, self.alignment = Pair(self.x, self.d), Alignment(0)
+        self._sounding = sounding(self.d)
         self.real = x.dtype.kind != "c" and d.dtype.kind != "c"
         self.peak = float(self._peaks.max())
         self.rms = float(sum(a @ a for a in _amplitudes(self.x)) / x.count) ** 0.5
@@ -74,6 +88,7 @@ class Data:
     def valid(self, regressors: Regressors) -> list[tuple[int, int]]:
         """The start and stop of each stretch of d for which all that these read is known."""
         stretches = self._pair.runs(regressors.past + regressors.future + 1, -regressors.future)
+        stretches = [(a, b) for a, b in np.clip(stretches, *self._sounding).tolist() if a < b]
         if sum(stop - start for start, stop in stretches) < LEAST_SAMPLES * 2 // 3:
             raise ValueError("the signals overlap too little for a model")
         return stretches

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pucg.filters.models.alignment import align, drift
+from pucg.filters.models.data import sounding
 from pucg.filters.models.model import rotation
 from pucg.filters.models.terms import delay_pulse
 from pucg.recording import Recording, finite
@@ -13,6 +14,8 @@ from pucg.signals import decibels
 LEAST_FEEDBACK = 1000
 # Samples at each end that are left out, since what the amplifier remembered there is not known.
 MARGIN = 64
+# Whole samples by which the delay may still move: with the interpolator, within that margin.
+FURTHEST = 40
 
 
 class Refusal(Exception):
@@ -43,13 +46,16 @@ def locate(
     found = align(Recording.of(drive), Recording.of(feedback), max_delay)
     if found is None:
         raise Refusal("unrelated", f"it does not match the drive within {max_delay} samples")
-    first, last = max(0, -found.delay), min(len(drive), len(feedback) - found.delay)
+    start, stop = sounding(Recording.of(feedback))
+    first, last = max(0, start - found.delay), min(len(drive), stop - found.delay)
     if last - first < LEAST_FEEDBACK:
         raise Refusal("late", f"at a delay of {found.delay} samples, too little of it is left")
     covered = feedback[first + found.delay : last + found.delay]
     if not np.isfinite(covered).all():
         raise Refusal("missing", "it holds NaN or infinity")
     amplitudes = np.abs(drive[first:last])
+    if np.count_nonzero(amplitudes[MARGIN:-MARGIN] > 0.1 * amplitudes.max()) < LEAST_FEEDBACK // 4:
+        raise Refusal("unusable", "the drive is silent nearly throughout")
     if amplitudes.std() < 0.05 * amplitudes.mean():
         raise Refusal("unusable", "the envelope is constant, so it shows no distortion")
     if _clipped(covered):
@@ -68,19 +74,25 @@ def match(
     from scipy import optimize  # slow to import
 
     inner, count = slice(MARGIN, -MARGIN), len(expected)
-    wanted, offset = finite(expected)[inner], feedback.mean()
+    wanted, offset = finite(expected)[inner].astype(complex), feedback.mean()
+
+    energy = np.vdot(wanted, wanted).real
 
     def shifted(signal: np.ndarray, shift: float) -> np.ndarray:
         pulse, whole = delay_pulse(shift - round(shift)), round(shift)
         reach = len(pulse) // 2
         window = signal[MARGIN - whole - reach : count - MARGIN - whole + reach]
-        return np.convolve(window, pulse[::-1], "valid")
+        return np.convolve(window, pulse[::-1], "valid") if reach else window
 
     def mismatch(shift: float) -> float:
         moved = shifted(turned, shift)
-        return -(abs(np.vdot(wanted, moved)) ** 2) / np.vdot(moved, moved).real
+        return -(abs(np.vdot(wanted, moved)) ** 2) / (np.vdot(moved, moved).real * energy + 1e-300)
 
-    shift = 0.0
+    # The search for paths can be some samples out on a narrow signal, or on two tones.
+    turned = (feedback - offset) * rotation(-carrier, 0, count)
+    shift: float = min(
+        sorted(range(-FURTHEST, FURTHEST + 1), key=abs), key=lambda k: round(mismatch(k), 3)
+    )
     for _ in range(3):
         turn = rotation(-carrier, 0, count)
         turned = (feedback - offset) * turn

@@ -52,7 +52,7 @@ class ModelFitter:
         if (found := align(self._data.x, self._data.d, max_delay)) is None:
             raise ValueError(
                 f"the signals do not match at one delay within {max_delay} samples: "
-                "they are unrelated, further apart, too short, or just a tone"
+                "they are unrelated, further apart, or too short"
             )
         self._data.alignment = found
         if self._settle_carrier(simple := self.choose(FEW_SHAPES)):

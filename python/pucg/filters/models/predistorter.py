@@ -110,13 +110,15 @@ class Predistorter(Lockable):
         limit = np.minimum(np.maximum(amplitudes, model.peak), self.peak or np.inf)
         return limited(model.output(x, start, count), limit)
 
-    def learn(self, x: ArrayLike, feedback: ArrayLike, drive: ArrayLike | None = None) -> Report:
+    def learn(
+        self, x: ArrayLike, feedback: ArrayLike | None, drive: ArrayLike | None = None
+    ) -> Report:
         """`feedback` is what the amplifier made of `drive`, which by default is `apply(x)`.
 
         Feedback that is refused changes nothing, and is logged.
         """
         x = checks.signal("x", x, np.complex64)
-        feedback = checks.signal("feedback", feedback, np.complex64)
+        feedback = checks.signal("feedback", [] if feedback is None else feedback, np.complex64)
         if drive is not None:
             checks.same_length(x=x, drive=(drive := checks.signal("drive", drive, np.complex64)))
         with self._lock:
@@ -124,6 +126,9 @@ class Predistorter(Lockable):
                 self.report = self._learn(x, feedback, drive)
             except Refusal as refusal:
                 self.report = Report(*refusal.args)
+            except ValueError as error:  # of a fit, which a running transmitter must outlive
+                self.report = Report("unusable", str(error))
+            if not self.report:
                 log.warning("predistorter: %s", self.report)
             return self.report
 
