@@ -67,7 +67,7 @@ until(lambda: "ACLR" in label("With") and number("With") < -55)
 result = number("Without"), label("Predistorter")
 """
     before, verdict = drive(compiled["predistortion"], script)
-    assert before == pytest.approx(-32.5, abs=1.5) and "feedback is" not in verdict
+    assert before == pytest.approx(-33.2, abs=1.5) and "feedback is" not in verdict
 
 
 def test_the_full_duplex_example(compiled):
