@@ -136,7 +136,7 @@ def test_format_beats_the_extension_but_not_a_header(run):
     INT16.tofile("int.cf32")
     assert run(f"equalize int.cf32 --format ci16 {EQUALIZE}")["ser"] == 0
     np.savetxt("x.csv", PAIRS, delimiter=",")
-    for pair, name in (("x.cf32 x.bin", "ci16"),):
+    for pair, name in ("x.cf32 x.bin", "ci16"), ("x.csv x.f32", "cf32"):
         assert run(f"identify {pair} --format {name}")["cancellation_db"] > 60
     os.rename("x.npy", "renamed.cf32")
     assert np.array_equal(whole("renamed.cf32", "cf32"), X)

@@ -104,7 +104,7 @@ def _format(arguments: Namespace, name: str) -> str | None:
 
 def open_signal(arguments: Namespace, name: str) -> Recording:
     """The file that this argument names."""
-    return open_source(getattr(arguments, name), None, _format(arguments, name))
+    return open_source(getattr(arguments, name), _format(arguments, name))
 
 
 def end_on_interrupt(pipe: Pipe) -> None:

@@ -90,7 +90,7 @@ def open_pipe(path: Path, name: str | None) -> Pipe:
     return Pipe(path, RAW[name])
 
 
-def open_source(path: Path, unknown: str | None = None, name: str | None = None) -> Recording:
+def open_source(path: Path, name: str | None = None) -> Recording:
     """float32 or complex64 samples. `file:name` picks one of the signals in a file.
 
     The format is that of the file's header, or else this one, or else that of its extension.
@@ -100,7 +100,7 @@ def open_source(path: Path, unknown: str | None = None, name: str | None = None)
         raise ValueError(f"{path}: this input must be a file, not a pipe")
     size = path.stat().st_size
     try:
-        name = _format_inside(path) or name or format_for(path) or unknown
+        name = _format_inside(path) or name or format_for(path)
         if not path.is_file():
             raise ValueError("not a regular file")
         if name is None:
