@@ -94,14 +94,17 @@ def test_a_block_lives_inside_hierarchical_blocks_that_nobody_holds():
 
 @pytest.mark.parametrize("when", ["before", "after", "never"])
 def test_a_users_limit_on_the_buffer_upstream_holds(when):
-    top, source = gr.top_block(), blocks.vector_source_c(np.tile(QPSK, 1000))
+    top, source = gr.top_block(), blocks.vector_source_c(np.tile(QPSK, 50_000))
+    block, offered = pucg.soft_bits_cf("qpsk"), []
+    process = block.process
+    block.process = lambda x, y: (offered.append(len(x[0])), process(x, y))[1]
     if when == "before":
         source.set_max_output_buffer(0, 1024)
-    top.connect(source, pucg.soft_bits_cf("qpsk"), blocks.null_sink(4))
+    top.connect(source, block, blocks.null_sink(4))
     if when == "after":
         source.set_max_output_buffer(0, 1024)
     top.run()
-    assert source.max_output_buffer(0) == (65536 if when == "never" else 1024)
+    assert max(offered) >= 32768 if when == "never" else max(offered) <= 1024
 
 
 @pytest.mark.parametrize(("counts", "sleeps"), [([511, 512, 1023], False), ([9000, 363], True)])

@@ -13,6 +13,8 @@ from pucg.blocks.scheduler import read_downstream
 
 # Bytes that may wait to be sent, with this much counted for each packet's upkeep.
 LONGEST_QUEUE, UPKEEP = 2**28, 256
+# Samples, unless a longer one is asked for. Not every release tells a buffer's true length.
+LONGEST_BUFFER = 2**20
 TX_TIME = pmt.intern("tx_time")
 
 
@@ -111,7 +113,10 @@ class BurstSource(Block):
         packet = self._waiting.popleft()
         self._queued, self._count = self._queued - len(packet.data) - UPKEEP, self._count + 1
         self._burst = self.modulate(packet.data)
-        end, oldest = first + len(self._burst), first - self.max_output_buffer(0)
+        end, oldest = (
+            first + len(self._burst),
+            first - max(LONGEST_BUFFER, 2 * self.min_output_buffer(0)),
+        )
         while self._begun and self._begun[0][2] <= oldest:
             self._begun.popleft()
         self._begun.append((packet, first, end))

@@ -8,7 +8,6 @@ back, and its share of a core behind a radio that sends 363 samples at a time at
 import ctypes
 import inspect
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 from threading import get_ident
 from time import monotonic, sleep
@@ -132,7 +131,7 @@ def connecting(block: Any) -> Any:
                 and {"func", "points"} <= set(call)
             ):
                 _meet_neighbours(block, call)
-    return vars(block).get("gateway", vars(block).get("_impl")).to_basic_block()
+    return (block.gateway if isinstance(block, gr.basic_block) else block._impl).to_basic_block()
 
 
 def _keep_alive(block: Any, owner: Any) -> None:
@@ -141,8 +140,8 @@ def _keep_alive(block: Any, owner: Any) -> None:
     So its owner holds it, and an owner that is a hierarchical block is held by its own in turn.
     """
     vars(owner).setdefault("_pucg_blocks", {})[id(block)] = block
-    if isinstance(owner, gr.hier_block2):
-        vars(owner).setdefault("to_basic_block", partial(connecting, owner))
+    if not isinstance(owner, gr.top_block):
+        owner.to_basic_block = lambda: connecting(owner)
 
 
 def _meet_neighbours(block: Any, call: dict[str, Any]) -> None:
