@@ -28,8 +28,8 @@ if(PUCG_PYTHON)
   include(cmake/Python.cmake)
 endif()
 if(PUCG_NATIVE)
-  # On ARM, GCC tells at length how its older releases passed arguments.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+  # No vector crosses the library's interface, so how they are passed does not matter.
+  add_compile_options(-Wno-psabi)
   add_subdirectory(lib)
 endif()
 if(NOT SKBUILD)
