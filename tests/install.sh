@@ -23,7 +23,11 @@ case $route in
 wheel)
     make_venv --system-site-packages
     "$prefix/bin/pip" wheel -q --no-deps -w "$work/dist" "$work/source"
-    "$prefix/bin/pip" install -q "$work"/dist/gr_pucg-*.whl
+    # From here on there is no compiler.
+    mkdir "$work/none"
+    for name in cc c++ gcc g++ clang clang++ cmake; do ln -s /bin/false "$work/none/$name"; done
+    export PATH=$work/none:$PATH CC=/bin/false CXX=/bin/false
+    "$prefix/bin/pip" install -q --only-binary :all: "$work"/dist/gr_pucg-*.whl
     ;;
 git)
     make_venv --system-site-packages
@@ -33,7 +37,7 @@ cmake)
     # The environment stands in for /usr/local, which a test must not write to. The wheel has
     # the fast kernels; here one unoptimised set will do.
     make_venv --system-site-packages
-    "$prefix/bin/pip" install -q pybind11 charset-normalizer sigmf soundfile tqdm
+    "$prefix/bin/pip" install -q pybind11 charset-normalizer sigmf soundfile tqdm zfec
     cmake -S "$work/source" -B "$work/build" -DCMAKE_INSTALL_PREFIX="$prefix" \
         -DPython_EXECUTABLE="$prefix/bin/python" -DPUCG_WIDE=OFF -DCMAKE_BUILD_TYPE=None
     cmake --build "$work/build"
@@ -65,15 +69,22 @@ np.save("received.npy", pucg.signals.transmit(sent, [1, 0.5j], 25, np.random.def
 PYTHON
 pucg equalize received.npy --training sent.npy --training-length 200 -o out.sigmf-meta | tee said
 grep -q '^SER  *0$' said
-pucg send sent.npy -o packets.npy --sample-rate 1e6 --symbol-rate 150e3 --constellation 16qam
+head -c 4000 sent.npy >original
+pucg send original -o packets.npy --sample-rate 1e6 --symbol-rate 150e3
 python - <<'PYTHON'
-import numpy as np
-x = np.load("packets.npy")
-x = x * np.exp(2j * np.pi * 0.2 * np.arange(len(x))) + 0.05
-np.round(100 * x.view(float) + 127.5).astype("u1").tofile("capture.cu8")
+import numpy as np, pucg
+rng, x = np.random.default_rng(0), np.load("packets.npy")
+# At Es/N0 = 6 dB, where no uncoded packet would arrive.
+x = x / x.std() + pucg.signals.noise(rng, len(x), 1e6 / 150e3 / 4)
+x = x * np.exp(2j * np.pi * 0.2 * np.arange(len(x))) + 0.5
+np.round(15 * x.view(float) + 127.5).astype("u1").tofile("capture.cu8")
+
+x = pucg.signals.noise(rng, 5000, 0.2)
+d = np.convolve(x - 0.2 * x * abs(x) ** 2, [1, 0.3j])[: len(x)]
+assert np.std(pucg.fit_model(x, d).predict(x) - d) < 0.01 * np.std(d)
 PYTHON
 pucg receive capture.cu8 --sample-rate 1e6 --symbol-rate 150e3 -o copy
-cmp copy sent.npy
+cmp copy original
 pucg examples examples
 test -f examples/labs/lab1_equalization.grc
 
