@@ -25,7 +25,7 @@ def figure(rows: int, columns: int, width: float = 4.6, height: float = 3.6) -> 
 
 
 class ErrorCurve:
-    """Error power in at most 1000 bins, whatever the length of the signal."""
+    """Error power in about 1000 bins, whatever the length of the signal."""
 
     def __init__(self, total: int) -> None:
         self._width = max(20, -(-total // 1000))
@@ -41,6 +41,9 @@ class ErrorCurve:
             self._energy = np.pad(self._energy, (0, max(0, first + len(sums) - len(self._energy))))
             self._energy[first : first + len(sums)] += sums
             self._seen += len(errors)
+        while len(self._energy) > 2000:  # a pipe has no end
+            self._energy = np.add.reduceat(self._energy, np.arange(0, len(self._energy), 2))
+            self._width *= 2
 
     def draw(self, panel: Any, unit: str, reference: float) -> None:
         starts = np.arange(0, self._seen, self._width)
