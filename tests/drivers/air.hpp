@@ -45,10 +45,11 @@ public:
 
     void start() { due_ = std::chrono::steady_clock::now(); }
 
-    // As long as so many samples take.
+    // As long as so many samples take. A retune holds from here on.
     void wait(size_t count) {
         due_ += std::chrono::nanoseconds(std::llround(1e9 * count / rate));
         std::this_thread::sleep_until(due_);
+        cycles_ = (carrier_ - tuned) / rate;
     }
 
     bool overflows() {
@@ -62,15 +63,14 @@ public:
 
     // With a DC spike, in the steps of 8 bits.
     Sample next() {
-        const double cycles = (carrier_ - tuned) / rate;
         Sample heard;
-        if (played_ || std::abs(cycles) < 0.5) {
+        if (played_ || std::abs(cycles_) < 0.5) {
             if (!played_++)
                 note("began", clock);
             file_.read(reinterpret_cast<char*>(&heard), sizeof heard);
         }
         ++clock;
-        phase_ = std::remainder(phase_ + cycles, 1);
+        phase_ = std::remainder(phase_ + cycles_, 1);
         heard = heard * std::polar(1.f, float(2 * M_PI * phase_)) + Sample(0.1f, -0.06f);
         const auto step = [](float part) {
             return std::clamp(std::round(128 * part), -128.f, 127.f) / 128;
@@ -80,7 +80,7 @@ public:
 
 private:
     std::ifstream file_;
-    double carrier_ = 0, phase_ = 0;
+    double carrier_ = 0, phase_ = 0, cycles_ = 1;
     long long played_ = 0, overflow_at_ = 0, lost_ = 0;
     std::chrono::steady_clock::time_point due_;
 };

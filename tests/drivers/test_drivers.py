@@ -192,14 +192,14 @@ def bursts(on_radio):
     script = "top.start(); until(lambda: top.radio.nitems_read(0) > 1_500_000); result = []"
     sent = on_radio("burst_tx_usrp", script)
     assert (sent.log["tuned"][-1], sent.log["gain"][-1]) == (CARRIER, 0)
-    samples = np.fromfile(sent.sent, np.complex64)[10_000:1_490_000]
+    samples = np.fromfile(sent.sent, np.complex64)[14_000:1_490_000]
     assert 0.5 < abs(samples).max() < 1
     return samples
 
 
 @both_radios
 def test_bursts_cross_from_a_usrp(on_radio, bursts, radio):
-    """37 of them, one in 40,000 samples; the overflow falls between bursts."""
+    """37 of them, one in 40,000 samples; the overflow and all buffers end between them."""
     script = f"""
 {RETUNE}
 until(lambda: top.chain.count())
