@@ -20,6 +20,17 @@ parameters:
 - {id: algorithm, label: Algorithm, dtype: raw, default: None, hide: part}
 - {id: frozen, label: Frozen, dtype: bool, default: 'False', hide: part}
 - {id: guard, label: Guard, dtype: bool, default: 'True', hide: part}
+- {id: follow_drift, label: Follow Drift, dtype: bool, default: 'True', hide: part}
+- id: keep_above
+  label: Keep Above (Hz)
+  dtype: real
+  default: '0'
+  hide: ${ 'none' if keep_above else 'part' }
+- id: samp_rate
+  label: Sample Rate
+  dtype: real
+  default: '1'
+  hide: ${ 'none' if keep_above else 'all' }
 - {id: show_y, label: Estimate Output, dtype: bool, default: 'True', hide: part}
 - {id: show_e, label: Error Output, dtype: bool, default: 'True', hide: part}
 - {id: show_taps, label: Taps Output, dtype: bool, default: 'False', hide: part}
@@ -40,12 +51,14 @@ asserts:
 - ${ 1 <= num_taps <= 65536 }
 - ${ 1 <= inputs <= 8 }
 - ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps * inputs }
+- ${ 0 <= keep_above <= samp_rate / 2 }
 - ${ show_y or show_e or show_taps }
 
 templates:
   imports: from gnuradio import pucg
   make: |-
-    pucg.adaptive_filter_${type.suffix}(${num_taps}, ${algorithm}, guard=${guard}, inputs=${inputs})
+    pucg.adaptive_filter_${type.suffix}(${num_taps}, ${algorithm}, guard=${guard}, inputs=${inputs},
+        follow_drift=${follow_drift}, keep_above=(${keep_above}) / (${samp_rate}) or None)
     self.${id}.set_frozen(${frozen})
     self.${id}.discard_unused(self, [${show_y}, ${show_e}, ${show_taps}])
   callbacks:
@@ -63,6 +76,8 @@ documentation: |-
   Inputs: the number of references, as for stereo echo.
   Algorithm: None for the default, or the ID of a PUCG Algorithm block.
   Guard: subtracts only what has proved itself, protects the taps from NaN, spikes and lulls, and tags each case with "guard".
+  Follow Drift: follows a carrier offset and a clock error between x and d, and tags "drift" if that carries the path out of the filter.
+  Keep Above: the slowest change of the path that must stay in e, such as a radar target's Doppler shift; 0 lets the memory tune itself.
   Control messages: freeze, resume, reset, taps, algorithm, forgetting, m.
   Algorithm and Frozen may change while the flowgraph runs.
 

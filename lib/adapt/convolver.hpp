@@ -17,10 +17,10 @@ class Convolver {
     static constexpr int head = FRAME;
 
 public:
-    explicit Convolver(const Line<Sample>& line)
+    Convolver(const Line<Sample>& line, const Transform<Real>& transform)
         : inputs_(line.inputs), taps_(line.taps / inputs_), span_(power_of_two_from(taps_)),
-          transform(Wave::bins_of(2 * span_)), spectra_(inputs_, 4 * span_), work_(2, 2 * span_),
-          ahead_(span_), head_taps_(inputs_ * head_pitch) {}
+          transform_(transform), spectra_(inputs_, 4 * span_), work_(2, 2 * span_), ahead_(span_),
+          head_taps_(inputs_ * head_pitch) {}
 
     void archive(Archive& archive) { archive(ahead_, length_, done_); }
     // After loading, since the order of bins differs between kernels.
@@ -33,7 +33,7 @@ public:
                 const int count = std::min(taps_, 2 * run);
                 spectrum.clear();
                 copy_taps(taps, input, count, Real(1) / Real(spectrum.bins), spectrum.time());
-                spectrum.forward(transform);
+                spectrum.forward(transform_);
             }
             copy_taps(taps, input, head, 1, head_taps_ + (input * head_pitch + most_lanes));
         }
@@ -92,21 +92,17 @@ private:
             const Wave taps = taps_for(input, run);
             line.copy_out(input, run - 1, run, x.time());
             (x.time() + run).zero(run);
-            x.forward(transform);
+            x.forward(transform_);
             sum.fill([&](int i) PUCG_LAMBDA {
                 return input ? sum[i].plus(x[i], taps[i]) : x[i] * taps[i];
             });
         }
-        sum.inverse(transform);
+        sum.inverse(transform_);
         (ahead_ + done_).add(sum.time() + run, {1}, count);
     }
 
     const int inputs_, taps_, span_;
-
-public:
-    const Transform<Real> transform;
-
-private:
+    const Transform<Real>& transform_;
     Signals<Sample> spectra_, work_;
     Array<Sample> ahead_, head_taps_;
     int length_ = 0, done_ = 0;

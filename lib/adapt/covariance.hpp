@@ -51,18 +51,6 @@ public:
         return energy / Real(stride_);
     }
 
-    // After `take`: the strongest input's energy, and the sum of its squared correlations.
-    std::pair<double, double> colour() {
-        int strongest = 0;
-        for (int h = 1; h < stride_; ++h)
-            strongest = head(h)[h].re > head(strongest)[strongest].re ? h : strongest;
-        const Real energy = head(strongest)[strongest].re;
-        if (!(energy > std::numeric_limits<Real>::min()))
-            return {0, 0};
-        first_.assign(head(strongest), 1 / energy, size_);
-        return {energy, first_.energy(size_)};
-    }
-
     // matrix = decay * matrix + weight * D, after `take`.
     void add(const Block<Sample>& block, Real decay, Real weight, Matrix<Sample>& matrix) {
         const Lines<Sample>& lines = block.lines;

@@ -28,7 +28,8 @@ public:
         now_ = {};
         clear_evidence();
     }
-    void archive(Archive& archive) { archive(now_, window_pull_, total_pull_); }
+    void clear() { reset(), doubt_ = 0; }
+    void archive(Archive& archive) { archive(now_, doubt_, window_pull_, total_pull_); }
 
     // A wary learner copes with lulls and changes by itself.
     PUCG_INLINE Action judge(const Block<Sample>& block, Learner<Sample>& learner, bool wary) {
@@ -41,7 +42,7 @@ public:
             return start_again(Action::recover);
         now_.input += energy(line.arrived(), block.count * line.stride);
         if (now_.level == 0 && now_.input == 0)
-            return Action::skip;
+            return doubt(), Action::skip;
         now_.target += energy(block.targets, block.count);
         now_.error += error;
         now_.filled += block.count;
@@ -53,6 +54,12 @@ public:
             return end_window(learner, line.stride, wary);
         return now_.quiet && !wary ? Action::skip : Action::learn;
     }
+
+    // Of one output's new samples.
+    double level() const { return now_.level; }
+    // After silence or a surge, the taps may have been fitted to noise.
+    bool doubts() const { return doubt_ > 0; }
+    void doubt() { doubt_ = YOUTH; }
 
     Action start_again(Action action) {
         reset();
@@ -88,20 +95,21 @@ private:
         now_.input = now_.target = now_.error = now_.filled = 0;
         const bool was_quiet = now_.quiet, was_suspect = now_.suspect;
         now_.quiet = input < LULL * now_.level;
-        now_.suspect = (wary || !now_.quiet) && error > RISEN_ERROR * now_.floor + 1e-10 * target;
+        now_.suspect = !now_.quiet && error > RISEN_ERROR * now_.floor + 1e-10 * target;
         if (now_.quiet != was_quiet || now_.suspect != was_suspect)
             clear_evidence();
 
-        if (wary && now_.suspect && learner.refuted())
-            return start_again(Action::restart);
+        if (doubt_ && error < target)
+            --doubt_;
         if (now_.quiet) {
+            doubt();
             if (!was_quiet)
                 events |= event::lull;
             else if (!wary && error_is_predictable(PREDICTABLE_IN_LULL))
                 return start_again(Action::restart);
             return wary ? Action::learn : Action::skip;
         }
-        now_.strikes = error > 2 * target ? now_.strikes + 1 : 0;
+        now_.strikes = !wary && error > 2 * target ? now_.strikes + 1 : 0;
         if (now_.strikes >= 2)
             return start_again(Action::recover);
         if (!wary && now_.suspect && was_suspect && error_is_predictable(PREDICTABLE))
@@ -120,6 +128,7 @@ private:
         int filled = 0, strikes = -1;
         bool quiet = false, suspect = false;
     } now_;
+    int doubt_ = 0; // windows in which the taps have yet to do good
     Array<Sample> pull_, window_pull_, total_pull_;
 };
 

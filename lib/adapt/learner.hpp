@@ -40,8 +40,12 @@ public:
 
     // Whether the system has lately been too quick for a long memory.
     virtual bool hurried() const { return false; }
-    // Whether recent errors on rich input have shown, beyond chance, that the taps are wrong.
-    virtual bool refuted() const { return false; }
+    // Whether the errors have lately kept pointing the way that the taps move.
+    virtual bool lagging() const { return false; }
+    // That has been looked into, so only new errors count.
+    virtual void heed() {}
+    // The taps have been moved, and count as the best for the statistics that there are.
+    virtual void settle() {}
     // Whether the statistics are about to lose their precision, on input of this power.
     virtual bool wound_up(double /*power*/) const { return false; }
 

@@ -42,6 +42,12 @@ public:
     }
     void archive(Archive& archive) { archive(samples_, newest_, staged_to_); }
 
+    // Copies what the last `outputs` of a single-precision line saw.
+    template <class Narrow>
+    void widen(const Line<Narrow>& line, int outputs) {
+        arrived().widen(line.arrived(), outputs * stride + taps);
+    }
+
     // The regressor of the output `age` outputs before the current one. An output sits on the first
     // of its `sps` samples, as in a decimating FIR filter.
     PUCG_INLINE View<Sample> slice(int age = 0) const {
@@ -73,6 +79,13 @@ public:
                 for (int k = 0; k < lanes; ++k)
                     next.set(input - (i + k + 1) * inputs, {value.re[k], value.im[k]});
         }
+    }
+    // Forgets the newest samples, with none staged. The oldest of the history are then stale.
+    PUCG_RARE void rewind(int outputs) {
+        const int by = outputs * stride;
+        std::copy_n(samples_.re + newest_ + by, kept_ - by, samples_.re + newest_);
+        if constexpr (S::complex)
+            std::copy_n(samples_.im + newest_ + by, kept_ - by, samples_.im + newest_);
     }
     PUCG_INLINE bool has_staged() const { return newest_ > staged_to_; }
     PUCG_INLINE void advance(int outputs) { newest_ -= outputs * stride; }
@@ -202,6 +215,13 @@ public:
     }
     void archive(Archive& archive) { archive(forward, feedback); }
 
+    Layout layout() const {
+        Layout shape;
+        shape.forward_taps = forward.taps / forward.inputs, shape.feedback_taps = feedback.taps;
+        shape.sps = forward.sps, shape.inputs = forward.inputs;
+        return shape;
+    }
+
     // Taps of one source share a level. The sources are the inputs, and then the decisions.
     int sources() const { return forward.inputs + (feedback.taps > 0); }
     template <class Body>
@@ -271,6 +291,7 @@ struct Block {
     bool steady = false;          // its errors say nothing about the memory
     double negligible = NEGLIGIBLE_ERROR;
     double least_memory = 0; // outputs: a floor for a self-tuned memory, which may pass its limit
+    double least_energy = 0; // a floor for that of a regressor, where it divides
 
     bool exact() const { return errors.energy(count) < negligible * targets.energy(count); }
 

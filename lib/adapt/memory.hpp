@@ -8,9 +8,8 @@ namespace {
 
 class Memory {
 public:
-    Memory(int taps, double tuning_rate, double lag_cosine)
-        : taps_(taps), unit_(std::max(taps, FEWEST_TUNED_TAPS)), tuning_rate_(tuning_rate),
-          lag_cosine_(lag_cosine) {}
+    Memory(int taps, double tuning_rate)
+        : taps_(taps), unit_(std::max(taps, FEWEST_TUNED_TAPS)), tuning_rate_(tuning_rate) {}
 
     void configure(double forgetting, bool wary) {
         tuned = forgetting == 0;
@@ -34,23 +33,32 @@ public:
     }
     bool young() const { return now_.age < YOUTH * taps_; }
     bool hurried() const { return tuned && now_.length < MOVING_MEMORY * unit_; }
+    bool lagging() const { return now_.lag > LAG_COSINE; }
+    void heed() { now_.lag = 0; }
+    double fade_of_motion(int count) const {
+        return std::max(0.0, 1 - count / std::min(age(), reach()));
+    }
 
     // The weight of `count` samples, from the energies of their errors and targets.
     double weigh(double error, double target, int count) {
         // A few samples say little about the level, so they must stand far above it to raise it.
-        const double seen = std::min(error, target), few = std::max(0, GROUP - count);
+        const double seen = young() ? std::min(error, target) : error,
+                     few = std::max(0, GROUP - count);
         const double level = (seen + few * now_.error) / (count + few);
         now_.error = std::max(level, now_.error * std::exp(-ERROR_FALL * count));
         if (now_.error == 0)
             return 1;
         if (young() || now_.reference == 0)
             now_.reference = now_.reference > 0 ? std::min(now_.reference, now_.error) : now_.error;
+        // Until x has filled the line, d may hold nothing yet, and so says little of the noise.
+        if (now_.age < taps_ + GROUP)
+            now_.reference = std::max(now_.reference, now_.error / FIRST_WORD);
         return std::min(std::sqrt(now_.reference / now_.error), HEAVIEST_WEIGHT);
     }
 
     // What is left of the past after a block that brings this much weighted energy to each tap.
-    // `lean` and `lag` are cosines that are positive if the taps are behind the system.
-    double forget(int count, double information, double lean, double lag, double least = 0) {
+    // `lean` is a cosine that is positive if the taps are behind the system.
+    double forget(int count, double information, double lean, double least = 0) {
         const double rate = information / count;
         double pace = 1;
         if (wary && now_.information > 0)
@@ -63,17 +71,13 @@ public:
                                      double(LONGEST_MEMORY * unit_));
         }
         now_.length = std::max(now_.length, least);
-        double decay = std::exp(count * (tuned ? -pace / now_.length : log_forgetting_));
+        const double decay = std::exp(count * (tuned ? -pace / now_.length : log_forgetting_));
         now_.age += count;
         if (!wary || rate == 0)
             return decay;
 
-        now_.lag += (lag - now_.lag) * std::min(0.5, double(count) / LAG_WINDOW);
-        if (const double excess = now_.lag - lag_cosine_; excess > 0 && now_.information > 0) {
-            const double enough = rate * taps_ / square(excess) / now_.information;
-            decay = std::min(decay, std::max(enough, std::exp(-SHEDDING * excess * count /
-                                                              std::max(taps_, LAG_WINDOW))));
-        }
+        if (!young())
+            now_.lag += (lean - now_.lag) * std::min(0.5, double(count) / LEAN_WINDOW);
         now_.information = decay * now_.information + information;
         now_.age = std::min(now_.age, 8 * now_.information / rate);
         return decay;
@@ -85,7 +89,7 @@ public:
 
 private:
     const int taps_, unit_;
-    const double tuning_rate_, lag_cosine_;
+    const double tuning_rate_;
     double log_forgetting_ = 0, fixed_length_ = 1;
     struct {
         double age = 0, length = 1, information = 0, error = 0, reference = 0, lag = 0;

@@ -20,6 +20,9 @@ public:
     }
     void archive(Archive& archive) { archive(now_); }
 
+    // Samples now take this long to reach the line.
+    void lengthen(int delay) { now_.delay = delay; }
+
     // Looks at `count` samples of one signal, which start `first` samples into the frame.
     // Returns them, with zeros for those that are not numbers.
     PUCG_INLINE Pack check(int signal, Pack values, int first, int count, int sps) {
@@ -43,7 +46,7 @@ public:
         if (!(now_.bad >> slot & 1))
             return 0;
         const bool invalid = now_.invalid >> slot & 1, first = clock > now_.clean_from;
-        now_.clean_from = clock + span_;
+        now_.clean_from = clock + span_ + now_.delay;
         if (invalid)
             now_.valid_from = now_.clean_from;
         return !first ? 0 : invalid ? event::invalid : event::outlier;
@@ -102,7 +105,7 @@ private:
     struct {
         std::uint64_t bad = 0, invalid = 0; // a bit for each output of the frame
         bool swelling = false;
-        std::int64_t clean_from = INT32_MIN, valid_from = 0;
+        std::int64_t clean_from = INT32_MIN, valid_from = 0, delay = 0;
         Real levels[max_inputs + 1] = {}, limits[max_inputs + 1] = {};
     } now_;
 };

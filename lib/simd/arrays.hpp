@@ -4,21 +4,25 @@
 #include "simd/archive.hpp"
 #include "simd/simd.hpp"
 
+#include <cstdlib>
 #include <new>
 
 namespace pucg {
 namespace {
 
+// Starts as zeros, which take no memory until they are used.
 template <class Item>
 class Buffer {
 public:
     explicit Buffer(std::size_t size)
-        : size_(size), items_(static_cast<Item*>(::operator new(size * sizeof(Item), alignment))) {
-        clear();
+        : size_(size), memory_(std::calloc(size * sizeof(Item) + alignment, 1)),
+          items_(reinterpret_cast<Item*>((std::uintptr_t(memory_) + alignment - 1) & -alignment)) {
+        if (!memory_)
+            throw std::bad_alloc();
     }
     Buffer(const Buffer&) = delete;
     Buffer& operator=(const Buffer&) = delete;
-    ~Buffer() { ::operator delete(items_, alignment); }
+    ~Buffer() { std::free(memory_); }
 
     void clear() { std::fill_n(items_, size_, Item{}); }
     Item* data() const { return items_; }
@@ -26,8 +30,9 @@ public:
     void archive(Archive& archive) { archive.bytes(items_, size_ * sizeof(Item)); }
 
 private:
-    static constexpr std::align_val_t alignment{64};
+    static constexpr std::size_t alignment = 64;
     std::size_t size_;
+    void* memory_;
     Item* items_;
 };
 
@@ -100,6 +105,15 @@ struct View {
                 return S::fold(sums[0], sums[1]);
         }
     }
+    // From single precision, up to the end of the last vector.
+    template <class Narrow>
+    void widen(View<Narrow> source, int count) const {
+        for (int i = 0; i < count; i += lanes) {
+            S::store(re + i, Vectors<double>::load(source.re + i));
+            if constexpr (S::complex)
+                S::store(im + i, Vectors<double>::load(source.im + i));
+        }
+    }
     PUCG_INLINE void zero(int count) const {
         for (int i = 0; i < count; i += lanes)
             store(i, {});
@@ -148,6 +162,22 @@ private:
 
     Buffer<typename S::Real> parts_;
 };
+
+// exp(j (phase + frequency n)), for `count` values of n that fill whole groups of `most_lanes`.
+template <class Real>
+void fill_rotors(View<std::complex<Real>> rotors, double phase, double frequency, int count) {
+    using Rotor = Number<double, true>;
+    const Rotor step{std::cos(frequency), std::sin(frequency)};
+    Rotor turn{1}, start{std::cos(phase), std::sin(phase)};
+    for (int k = 0; k < most_lanes; ++k, turn = turn * step)
+        rotors.set(k, {Real(turn.re), Real(turn.im)});
+    for (int i = 0; i < most_lanes; i += Simd<Real>::lanes) {
+        const auto first = rotors.load(i);
+        Rotor later = start;
+        for (int at = i; at < count; at += most_lanes, later = later * turn)
+            rotors.store(at, first * Number<Real, true>{Real(later.re), Real(later.im)});
+    }
+}
 
 // The sum of Count values, Count being a multiple of every vector's length.
 template <int Count, class Real>

@@ -117,6 +117,10 @@ struct Vectors<double> {
     static PUCG_INLINE Vector load(const double* from) {
         return *reinterpret_cast<const Unaligned*>(from);
     }
+    static PUCG_INLINE Vector load(const float* from) {
+        typedef float Half __attribute__((vector_size(vector_bytes / 2), aligned(4)));
+        return __builtin_convertvector(*reinterpret_cast<const Half*>(from), Vector);
+    }
     static PUCG_INLINE void store(double* to, Vector value) {
         *reinterpret_cast<Unaligned*>(to) = value;
     }

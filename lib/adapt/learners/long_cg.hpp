@@ -20,9 +20,9 @@ public:
         : Learner<Sample>(lines), transform_(transform), inputs_(lines.forward.inputs),
           taps_(lines.taps / inputs_), span_(power_of_two_from(taps_)),
           pieces_(span_ / WEIGHT_PIECE), bins_(Wave::bins_of(2 * span_)),
-          memory_(lines.taps, LONG_TUNING_RATE, WHITENED_LAG_COSINE), steps_(inputs_ * span_),
-          move_(inputs_ * span_), pulls_(inputs_ * span_), weights_(EXACT_STRETCHES * pieces_),
-          sums_(pieces_ + 1), exact_(EXACT_STRETCHES * inputs_, 2 * span_),
+          memory_(lines.taps, LONG_TUNING_RATE), steps_(inputs_ * span_), move_(inputs_ * span_),
+          weights_(EXACT_STRETCHES * pieces_), sums_(pieces_ + 1),
+          exact_(EXACT_STRETCHES * inputs_, 2 * span_),
           tapered_(EXACT_STRETCHES * inputs_, 2 * span_), past_(inputs_ * inputs_, 2 * span_),
           factors_(inputs_ * inputs_, 2 * span_), motion_(inputs_, 2 * span_),
           work_(2 * inputs_ + 1, 2 * span_) {}
@@ -37,9 +37,16 @@ public:
     }
     void archive(Archive& archive) override {
         int order = vector_bytes;
-        archive(order, memory_, now_, steps_, pulls_, weights_, exact_, tapered_, past_, motion_);
+        archive(order, memory_, now_, steps_, weights_, exact_, tapered_, past_, motion_);
         if (order != vector_bytes) // another kernel's bins are in another order
             restart(ANCHOR * this->size_);
+    }
+
+    bool lagging() const override { return memory_.lagging(); }
+    void heed() override { memory_.heed(); }
+    void settle() override {
+        steps_.clear();
+        motion_.clear();
     }
 
     int block_length() const override {
@@ -89,10 +96,9 @@ public:
                 (energies[input] = block_energy(newest(tapered_, input), first, count)) / inputs_;
         const double lean = memory_.tuned ? lean_on_motion(first, count, error) : 0;
         scratch().forward(transform_);
-        const double lag = memory_.wary ? whitened_lag(count) : 0;
         memory_.add_information(information * anchor / count);
         const bool exact = block.exact();
-        fade(Real(memory_.forget(count, information, exact ? -1 : lean, exact ? 0 : lag)), first);
+        fade(Real(memory_.forget(count, information, exact ? -1 : lean)), first);
         for (int input = 0; input < inputs_; ++input) {
             add_anchor(input, Real(energies[input] * anchor / count));
             now_.levels[input] += Real(energies[input] * (1 + anchor / count));
@@ -130,7 +136,6 @@ private:
 
     PUCG_RARE void clear() {
         steps_.clear();
-        pulls_.clear();
         past_.clear();
         motion_.clear();
         now_.filled = span_;
@@ -245,8 +250,7 @@ private:
         return cosine(inner, energy, error);
     }
     void remember_motion(int count, double weight) {
-        const Real fade =
-            Real(std::max(0.0, 1 - count / std::min(memory_.age(), memory_.length())));
+        const Real fade = Real(memory_.fade_of_motion(count));
         for (int input = 0; input < inputs_; ++input) {
             const Wave motion = motion_[input], move = work_[0];
             from_taps(move_ + input * span_, move);
@@ -254,26 +258,6 @@ private:
                 return (motion[i] + move[i].scaled(Real(1 / weight))).scaled(fade);
             });
         }
-    }
-
-    // The cosine between this block's pull and the earlier ones, with every bin at unit size.
-    double whitened_lag(int count) {
-        const auto unit = [](Bins value) PUCG_LAMBDA {
-            const Vector size = S::root(value.power());
-            return value.scaled(size > 0 ? 1 / size : size);
-        };
-        for (int input = 0; input < inputs_; ++input) {
-            const Wave x = newest(exact_, input), errors = scratch();
-            to_taps(
-                work_[0], [&](int i) PUCG_LAMBDA { return unit(x[i]).conj() * unit(errors[i]); },
-                move_ + input * span_);
-        }
-        const int size = inputs_ * span_;
-        const double energy = move_.energy(size);
-        const double lag = cosine(move_.inner(pulls_, size), energy, pulls_.energy(size));
-        pulls_.assign(pulls_, Real(1 - count / (4.0 * span_)), size);
-        pulls_.add(move_, {Real(energy > 0 ? std::sqrt(count / energy) : 0)}, size);
-        return lag * std::sqrt(double(span_) / count);
     }
 
     // Fades all but the newest block, which starts at `first`.
@@ -416,7 +400,7 @@ private:
     Real loading_ = 0, dampings_[max_inputs] = {};
     Memory memory_;
     ConjugateSteps<Sample> steps_;
-    Array<Sample> move_, pulls_;
+    Array<Sample> move_;
     Buffer<Real> weights_;
     Buffer<double> sums_;
     Signals<Sample> exact_, tapered_, past_, factors_, motion_, work_;

@@ -17,7 +17,7 @@ public:
     void archive_statistics(Archive&) {}
 
     PUCG_INLINE void update(const Block<Sample>& block, View<Sample> u, View<Sample> w) {
-        const Real energy = block.u.inner(block.u, this->size_);
+        const Real energy = std::max(block.u.inner(block.u, this->size_), Real(block.least_energy));
         const Scalar step =
             block.errors[0].scaled(energy > 0 ? Real(this->settings_.step) / energy : 0);
         for (int i = 0; i < this->size_; i += lanes)

@@ -13,6 +13,7 @@ from pucg.settings.algorithms import Algorithm
 class _AdaptiveFilterBlock(ControlledBlock):
     ITEM: ClassVar[Any]
     core: AdaptiveFilter
+    _drifted = False
 
     def __init__(
         self,
@@ -22,11 +23,28 @@ class _AdaptiveFilterBlock(ControlledBlock):
         backend: str = "auto",
         *,
         inputs: int = 1,
+        follow_drift: bool = True,
+        keep_above: float | None = None,
     ) -> None:
         item = self.ITEM
-        core = AdaptiveFilter(num_taps, algorithm, item, guard, backend, inputs=inputs)
+        core = AdaptiveFilter(
+            num_taps,
+            algorithm,
+            item,
+            guard,
+            backend,
+            inputs=inputs,
+            follow_drift=follow_drift,
+            keep_above=keep_above,
+        )
         outputs = [item, item, (item, (core.num_taps * core.inputs,))]
         super().__init__(type(self).__name__, core, [item] * (core.inputs + 1), outputs, 1)
+
+    def frequency(self) -> float:
+        return self.core.frequency
+
+    def clock_ppm(self) -> float:
+        return self.core.clock_ppm
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
         count = min(len(inputs[0]), len(outputs[0]))
@@ -43,6 +61,9 @@ class _AdaptiveFilterBlock(ControlledBlock):
                 self.tag_outputs(len(outputs), tag.offset, tag.key, tag.value, tag.srcid)
         if events:
             self.report(events, len(outputs))
+            if self.core.interventions["drift"] and not self._drifted:
+                self._drifted = True
+                self.warn("the clocks of x and d have carried the path out of the filter; delay d")
         return count, count
 
 

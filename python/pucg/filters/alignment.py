@@ -14,27 +14,27 @@ AS_GOOD = 1.01
 TRIED_AT_ONCE = 8
 
 
-def _lively_pieces(pair: Pair, max_delay: int) -> np.ndarray:
-    x, d = pair.recordings
+def _lively_pieces(pair: Pair, max_delay: int, which: int) -> np.ndarray:
+    x, d = pair.recordings[which], pair.recordings[-1]
     starts = np.arange(0, min(x.count, d.count + max_delay), PIECE)
     if len(starts) <= MOST_PIECES:
         return starts
-    energies = np.array([np.linalg.norm(pair.read(0, start, PIECE)) ** 2 for start in starts])
+    energies = np.array([np.linalg.norm(pair.read(which, start, PIECE)) ** 2 for start in starts])
     lively = starts[energies >= 0.01 * energies.max()]
     return lively[np.unique(np.linspace(0, len(lively) - 1, MOST_PIECES).astype(int))]
 
 
-def strongest_path(pair: Pair, max_delay: int) -> int | None:
-    """Its delay, which is negative if d comes first. None if the signals are unrelated."""
-    length = min(PIECE, pair.recordings[0].count)
+def strongest_path(pair: Pair, max_delay: int, which: int = 0) -> int | None:
+    """Its delay from one input: negative if d comes first, and None if they are unrelated."""
+    length = min(PIECE, pair.recordings[which].count)
     transform = Transform(length + 2 * max_delay, pair.dtype.kind != "c")
     cross, powers = np.zeros((2, 1))
     # Files that begin or end together would match there, in the bands that x leaves empty.
     inside = np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1))
     taper = np.sin(np.pi / 2 * np.minimum(1, inside / 32)) ** 2
-    for start in _lively_pieces(pair, max_delay):
-        x = transform.forward(pair.read(0, start, length) * taper)
-        d = transform.forward(pair.read(1, start - max_delay, length + 2 * max_delay))
+    for start in _lively_pieces(pair, max_delay, which):
+        x = transform.forward(pair.read(which, start, length) * taper)
+        d = transform.forward(pair.read(-1, start - max_delay, length + 2 * max_delay))
         cross, powers = cross + x.conj() * d, powers + np.abs(x) ** 2
     # Whitened, since the correlation of speech or a sweep is too broad to show a path.
     powers = ndimage.uniform_filter1d(powers, len(powers) // 512 + 8, mode="nearest")

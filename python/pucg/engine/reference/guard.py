@@ -2,7 +2,7 @@
 
 It judges the mean powers of a window of about 1.5 N outputs against levels that it learns from the
 signal, so no rule depends on the signal's scale. A wary learner copes with lulls and slow changes
-by itself, and says when its taps are refuted.
+by itself, and its rivals with sudden ones.
 """
 
 from enum import Enum, auto
@@ -27,6 +27,7 @@ class Action(Enum):
 class Guard:
     def __init__(self, size: int) -> None:
         self.size, self.window_length, self.flags = size, max(32, 3 * size // 2), 0
+        self.doubt = 0  # after silence or a surge: windows in which the taps have yet to do good
         self.reset()
 
     def reset(self) -> None:
@@ -47,6 +48,7 @@ class Guard:
             return self.start_again(Action.RECOVER)
         arrived = energy(line.last(block.count * line.sps))
         if self.level == 0 and self.sums[0] + arrived == 0:
+            self.doubt = t.YOUTH
             return Action.SKIP
         self.sums += (arrived, energy(block.targets), error)
         self.filled += block.count
@@ -73,21 +75,22 @@ class Guard:
         was_quiet, was_suspect = self.quiet, self.suspect
         self.quiet = level < t.LULL * self.level
         risen = error > t.RISEN_ERROR * self.floor + 1e-10 * target
-        self.suspect = risen and (wary or not self.quiet)
+        self.suspect = risen and not self.quiet
         if (self.quiet, self.suspect) != (was_quiet, was_suspect):
             self._clear_evidence()
 
-        if wary and self.suspect and learner.refuted:
-            return self.start_again(Action.RESTART)
+        if self.doubt and error < target:
+            self.doubt -= 1
         # A lull keeps the taps, unless what is left proves to be a signal that they do not fit.
         if self.quiet:
+            self.doubt = t.YOUTH
             if not was_quiet:
                 self.flags |= LULL
             elif not wary and self._error_is_predictable(t.PREDICTABLE_IN_LULL):
                 return self.start_again(Action.RESTART)
             return Action.LEARN if wary else Action.SKIP
         # Worse than no filter at all, twice running.
-        self.strikes = self.strikes + 1 if error > 2 * target else 0
+        self.strikes = self.strikes + 1 if not wary and error > 2 * target else 0
         if self.strikes >= 2:
             return self.start_again(Action.RECOVER)
         # The system has changed: old statistics would only slow the filter down.

@@ -21,9 +21,7 @@ def ratio(numerator: Any, denominator: Any) -> Any:
 class Learner(ABC):
     settings: Any
     hurried = False  # the system has lately been too quick for a long memory
-    refuted = (
-        False  # recent errors on rich input have shown, beyond chance, that the taps are wrong
-    )
+    lagging = False  # the errors have lately kept pointing the way that the taps move
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -52,6 +50,12 @@ class Learner(ABC):
         """Σ conj(u) e over the block."""
         return block.errors @ block.regressors.conj()
 
+    def heed(self) -> None:  # noqa: B027
+        """The lag has been looked into, so only new errors count."""
+
+    def settle(self) -> None:  # noqa: B027
+        """The taps have been moved, and count as the best for the statistics that there are."""
+
     def wound_up(self, power: float) -> bool:
         """Whether the statistics are about to lose their precision, on input of this power."""
         return False
@@ -71,7 +75,7 @@ class SampleLearner(Learner):
                 return
             self.start(u, e, w, np.eye(self.size, dtype=w.dtype))
             self.started = True
-        mask = self.select(u)
+        mask, self.least_energy = self.select(u), block.least_energy
         if mask is not None:
             self.update(u, u * mask, d, e, w)
 

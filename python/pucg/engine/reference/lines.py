@@ -44,6 +44,11 @@ class Line:
     def advance(self, outputs: int) -> None:
         self.end += outputs * self.sps
 
+    def rewind(self, outputs: int) -> None:
+        """Forget the newest samples. The oldest of the history are then stale."""
+        by = outputs * self.sps
+        self.last(self.kept - by)[:] = self.last(self.kept)[:-by].copy()
+
     def last(self, count: int) -> np.ndarray:
         return self.samples[self.end - count : self.end]
 
@@ -89,6 +94,7 @@ class Block:
     steady: bool = False  # its errors say nothing about the memory
     negligible: float = t.NEGLIGIBLE_ERROR
     least_memory: float = 0.0  # outputs: a floor for a self-tuned memory, which may pass its limit
+    least_energy: float = 0.0  # a floor for that of a regressor, where it divides
 
     @cached_property
     def exact(self) -> bool:

@@ -5,7 +5,7 @@ they lag; one that opposes it means that they chase noise.
 
 A canceller is also wary. A block counts by one over its rms error, so a wanted signal on top hardly
 moves the taps. The past fades only as fast as new information replaces it, so neither does a lull.
-Both would hide a real change, so the past is shed while the error keeps pointing one way.
+Both would hide a real change, so it says when the error keeps pointing one way: see candidates.py.
 """
 
 from math import exp, log, sqrt
@@ -19,9 +19,9 @@ def cosine(inner: float, first: float, second: float) -> float:
 
 
 class Memory:
-    def __init__(self, taps: int, tuning_rate: float, lag_cosine: float) -> None:
+    def __init__(self, taps: int, tuning_rate: float) -> None:
         self.taps, self.unit = taps, max(taps, t.FEWEST_TUNED_TAPS)
-        self.tuning_rate, self.lag_cosine = tuning_rate, lag_cosine
+        self.tuning_rate = tuning_rate
 
     def configure(self, forgetting: float | None, wary: bool) -> None:
         self.forgetting, self.tuned = forgetting or 1.0, forgetting is None
@@ -51,28 +51,33 @@ class Memory:
     def hurried(self) -> bool:
         return self.tuned and self.tuned_length < t.MOVING_MEMORY * self.unit
 
+    @property
+    def lagging(self) -> bool:
+        return self.lag > t.LAG_COSINE
+
     def fade_of_motion(self, count: int) -> float:
-        return max(0.0, 1 - count / min(self.age, self.length))
+        return max(0.0, 1 - count / min(self.age, self.reach))
 
     def weigh(self, error: float, target: float, count: int) -> float:
         """The weight of `count` samples, from the energies of their errors and targets."""
         # A few samples say little about the level, so they must stand far above it to raise it.
         few = max(0, t.GROUP - count)
-        level = (min(error, target) + few * self.error) / (count + few)
+        level = ((min(error, target) if self.young else error) + few * self.error) / (count + few)
         self.error = max(level, self.error * exp(-t.ERROR_FALL * count))
         if self.error == 0:
             return 1.0
         # A young fit's error falls because it learns, which makes its first samples no worse.
         if self.young or self.reference == 0:
             self.reference = min(self.reference or self.error, self.error)
+        # Until x has filled the line, d may hold nothing yet, and so says little of the noise.
+        if self.age < self.taps + t.GROUP:
+            self.reference = max(self.reference, self.error / t.FIRST_WORD)
         return min(sqrt(self.reference / self.error), t.HEAVIEST_WEIGHT)
 
-    def forget(
-        self, count: int, information: float, lean: float, lag: float, least: float = 0.0
-    ) -> float:
+    def forget(self, count: int, information: float, lean: float, least: float = 0.0) -> float:
         """What is left of the past after a block that brings this much energy to each tap.
 
-        `lean` and `lag` are cosines that are positive if the taps are behind the system.
+        `lean` is a cosine that is positive if the taps are behind the system.
         """
         rate, pace = information / count, 1.0
         if self.wary and self.information > 0:
@@ -93,13 +98,8 @@ class Memory:
         if not self.wary or rate == 0:
             return decay
 
-        self.lag += (lag - self.lag) * min(0.5, count / t.LAG_WINDOW)
-        excess = self.lag - self.lag_cosine
-        if excess > 0 and self.information > 0:
-            enough = rate * self.taps / excess**2 / self.information
-            decay = min(
-                decay, max(enough, exp(-t.SHEDDING * excess * count / max(self.taps, t.LAG_WINDOW)))
-            )
+        if not self.young:
+            self.lag += (lean - self.lag) * min(0.5, count / t.LEAN_WINDOW)
         self.information = decay * self.information + information
         # Data far richer than all before them make the fit young again.
         self.age = min(self.age, 8 * self.information / rate)

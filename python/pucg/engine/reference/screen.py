@@ -15,6 +15,7 @@ class Screen:
         self.bad: set[int] = set()  # outputs of this frame
         self.invalid: set[int] = set()
         self.swelling = False
+        self.delay = 0  # outputs that a sample takes to reach the line
 
     def check(self, signal: int, values: np.ndarray, slot: int, sps: int) -> np.ndarray:
         """One signal's samples from this slot on, with zeros for those that are not numbers."""
@@ -34,7 +35,7 @@ class Screen:
         slot = (clock - 1) % t.FRAME
         if slot not in self.bad:
             return 0
-        first, self.clean_from = clock > self.clean_from, clock + self.span
+        first, self.clean_from = clock > self.clean_from, clock + self.span + self.delay
         if slot in self.invalid:
             self.valid_from = self.clean_from
         return 0 if not first else INVALID if slot in self.invalid else OUTLIER

@@ -41,6 +41,24 @@ WORTHWHILE_SINGLE_STEP = 0.025
 SETTLING = 24
 SETTLING_STEPS = 3
 
+# ---- Direct solves
+# Beyond this size a Cholesky factor would stall the stream.
+MOST_FACTORED_TAPS = 1024
+# A factor costs N³/6 products and a sample about 4 N, so it is priced at N²/24 samples: at worst
+# the factors double the work. This many may be saved up.
+FACTORS_A_SQUARE = 24.0
+SAVED_FACTORS = 8
+# While none is worthwhile, they come at most this many times N, and their price, apart.
+LONGEST_WAIT = 64
+# The least ridge that covers the rounding of R in each precision, and the step between ridges.
+SINGLE_RIDGE = 2e-6
+DOUBLE_RIDGE = 1e-13
+RIDGE_STEP = 30.0
+# A smaller ridge must take this share off the error: 0.3 dB.
+RIDGE_COST = 0.075
+# A pivot below this share of its level has lost half of single precision's digits.
+SINGLE_PIVOT = 1e-3
+
 # ---- A canceller's caution
 # The error level that weights a block falls by at most this, in nepers of power a sample.
 ERROR_FALL = 0.01
@@ -48,30 +66,64 @@ ERROR_FALL = 0.01
 HEAVIEST_WEIGHT = 1e4
 # Forgetting slows once new data bring less than this share of the usual information.
 THIN_DATA = 0.25
-# Samples over which the evidence of a changed path is averaged.
-LAG_WINDOW = 512
-# The cosine between the error and the taps' recent motion that double talk seldom holds so long.
-LAG_COSINE = 0.6
-# The same for a long filter, which whitens both and so can take far weaker evidence.
-WHITENED_LAG_COSINE = 0.1
-# Beyond that, the past is shed at up to this many nepers a window for each unit of the cosine.
-SHEDDING = 10.0
-# Input is white if its squared correlations sum to less than this, apart from chance. Then two or
-# more blocks whose errors follow the earlier pulls this closely refute the taps, at these nepers.
-WHITE = 1.15
-REFUTING_COSINE = 0.5
-REFUTING_EVIDENCE = 14.0
-TREND_DECAY = 0.7
-# The log-likelihood, in nepers, that subtracting helps: its bounds, and where it fades out.
-PROOF_CEILING = 256.0
-PROOF_FLOOR = -64.0
-PROOF_FADE = 32.0
+# The taps lag if the cosine between the error and their motion, averaged over so many samples or
+# two blocks, passes this. A false alarm costs only a trial that fails.
+LEAN_WINDOW = 128
+LAG_COSINE = 0.35
+# The log-likelihood ratio of a sequential test, in nepers: where it accepts and rejects, and over
+# how much an output fades in. They are wide, since coloured errors are not independent.
+TEST_CEILING = 256.0
+TEST_FLOOR = -64.0
+TEST_FADE = 32.0
+# Samples for which taps that have been replaced may come back: longer than a syllable at 48 kHz.
+KEEPING = 8192
+# Samples a tap for which taps that have taken over may lag. Speech shows its bands only in turn.
+GRACE = 16
 # Taps that have done no good yet are cleared when the input rises by this much: 15 dB.
 FIRST_WORD = 30.0
 # The output's power may not pass this multiple of the recent peak of d: 1.27 in amplitude.
 PEAK_LIMIT = 1.62
 # What is left of that peak after a group: it lasts about 8,000 samples.
 PEAK_DECAY = 0.998
+
+# ---- DC and tones in d
+# Samples between updates, and in the transform that looks for a new tone.
+TONE_INTERVAL = 256
+TONE_SEARCH = 2048
+# With DC. Mains hum seldom has more strong harmonics.
+MOST_TONES = 8
+# The loop's gain, whose pull-in range is half a bin of that transform.
+TONE_GAIN = 0.4
+# A line counts once it has had this share of the residual's power for so many intervals on end.
+# Noise puts 1/256 of its power into one line.
+TONE_SHARE = 0.0625
+TONE_TRIAL = 16
+
+# ---- Drift between x and d
+# A window, of a quarter of the taps but at least these samples, votes for drift if a shift would
+# take this share off its error (2.3 standard deviations), and this share of y: what the
+# interpolator's rounding costs.
+DRIFT_WINDOW = 256
+DRIFT_SHARE = 0.02
+LEAST_DRIFT = 1e-6
+# The lead in votes that wakes each loop. Resampling costs more than turning.
+CARRIER_VOTES = 4
+CLOCK_VOTES = 6
+# Poles, in radians a frame. The widest is DRIFT_POLE over the root of the number of taps, since the
+# taps take up a drift too, and later the more they are.
+DRIFT_POLE = 2.0
+WIDEST_DRIFT = 0.4
+NARROWEST_DRIFT = 2e-4
+# A loop sleeps again if in so many windows it has moved by under one phase of the interpolator.
+DRIFT_REVIEW = 64
+STILL_DRIFT = 0.004
+# The limits of the delay of x, in samples, and of its rate.
+MOST_DELAY = 65536
+MOST_CLOCK_ERROR = 0.004
+# The taps before the path hold less than this share of the energy.
+ONSET_SHARE = 0.01
+# The search for a large carrier offset raises a false alarm with a probability of exp(-this).
+OFFSET_EVIDENCE = 12
 
 # ---- Long filters
 # From this length on, FFTs cost less than a stored matrix.
@@ -88,11 +140,13 @@ DAMPING = 0.1
 # As BLOCKS_A_MEMORY, WORTHWHILE_STEP and TUNING_RATE. Speech changes within a long filter's span.
 LONG_BLOCKS_A_MEMORY = 32
 LONG_WORTHWHILE_STEP = 0.04
-LONG_TUNING_RATE = 2.0
+LONG_TUNING_RATE = 4.0
 
 # ---- The guard of an adaptive filter
 # A lull is a fall of the input by 30 dB.
 LULL = 1e-3
+# NLMS is normalised by no less than this share of the input's level, or a fade would amplify noise.
+FADED = 0.01
 # Pulls of K windows that point one way score about 2K/3; unrelated ones score 1. A lull may last
 # for ever and a false alarm would lose its taps, so its threshold is far higher.
 PREDICTABLE = 2.5

@@ -31,6 +31,7 @@ class Stretch:
 
 
 class LongCGLearner(Learner):
+    cg: ConjugateSteps
     filled: int
     clock: int
     levels: np.ndarray
@@ -44,7 +45,7 @@ class LongCGLearner(Learner):
             1 << (self.taps - 1).bit_length(),
             lines.forward.samples.dtype.kind == "f",
         )
-        self.memory = Memory(lines.size, t.LONG_TUNING_RATE, t.WHITENED_LAG_COSINE)
+        self.memory = Memory(lines.size, t.LONG_TUNING_RATE)
         # The bins lie where the kernel's do, a half or a quarter of one off the usual grid.
         self.twist = np.exp(
             1j * np.pi * np.arange(2 * self.span) / (self.span * (2 if self.real else 4))
@@ -57,6 +58,17 @@ class LongCGLearner(Learner):
     def restart(self, weight: float) -> None:
         super().restart(weight)
         self.memory.restart(weight)
+
+    @property
+    def lagging(self) -> bool:  # type: ignore[override]
+        return self.memory.lagging
+
+    def heed(self) -> None:
+        self.memory.lag = 0.0
+
+    def settle(self) -> None:
+        if self.started:
+            self.cg, self.motion = ConjugateSteps(0 * self.cg.residual), 0 * self.motion
 
     def block_length(self) -> int:
         share = min(self.memory.age, self.memory.length) / t.LONG_BLOCKS_A_MEMORY
@@ -97,11 +109,10 @@ class LongCGLearner(Learner):
         newest.exact, spectrum = self._forward(x), self._forward(errors, span + first)
         energies = self._energies(x[:, first:], weights)
         lean = self._lean(errors, first, weights, error) if memory.tuned else 0.0
-        lag = self._whitened_lag(spectrum, count) if memory.wary else 0.0
         if block.exact:
-            lean, lag = -1.0, 0.0
+            lean = -1.0
         memory.information += energies.mean() * anchor
-        self._fade(memory.forget(count, energies.mean(), lean, lag))
+        self._fade(memory.forget(count, energies.mean(), lean))
 
         newest.weights[first // PIECE : self.filled // PIECE] = weights
         newest.tapered = self._forward(x * self._taper(newest.weights)[: x.shape[1]])
@@ -118,7 +129,6 @@ class LongCGLearner(Learner):
     def _clear(self) -> None:
         kind, inputs = float if self.real else complex, self.inputs
         self.cg = ConjugateSteps(np.zeros((inputs, self.taps), kind))
-        self.pulls = np.zeros((inputs, self.taps), kind)
         self.past = np.zeros((inputs, inputs, 2 * self.span), complex)
         self.motion = np.zeros((inputs, 2 * self.span), complex)
         self.levels, self.peaks = np.zeros((2, inputs))
@@ -155,20 +165,6 @@ class LongCGLearner(Learner):
             : len(errors)
         ]
         return cosine(inner(moved, errors), inner(moved, moved * weights.repeat(PIECE)), error)
-
-    def _whitened_lag(self, errors: np.ndarray, count: int) -> float:
-        """The cosine between this block's pull and the earlier ones, with every bin at unit size.
-
-        Two voices may share a harmonic by chance, but not most of the band.
-        """
-        product = self.stretches[-1].exact.conj() * errors
-        pull = self._to_taps(np.where(product != 0, product / np.abs(product), 0))
-        size = energy(pull)
-        lag = cosine(inner(pull, self.pulls), size, energy(self.pulls))
-        self.pulls = (1 - count / (4 * self.span)) * self.pulls + pull * (
-            (count / size) ** 0.5 if size else 0
-        )
-        return lag * (self.span / count) ** 0.5
 
     def _fade(self, decay: float) -> None:
         for stretch in self.stretches:
@@ -215,7 +211,7 @@ class LongCGLearner(Learner):
 
         # A young fit's error is mostly its own, so it has far more to gain than it shows.
         worthwhile = error * t.LONG_WORTHWHILE_STEP * (0.01 if self.memory.young else 1)
-        move, self.cg.curvature = np.zeros_like(self.pulls), 0.0
+        move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
         for _ in range(t.MOST_STEPS // (1 if self.memory.young else 2)):
             direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
             if not self.cg.step(move, direction, multiply) > worthwhile:

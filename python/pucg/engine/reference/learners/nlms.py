@@ -11,4 +11,5 @@ class NLMSLearner(SampleLearner):
     """The step is along û, and normalised by the whole of u."""
 
     def update(self, u: np.ndarray, thinned: np.ndarray, d: Any, e: Any, w: np.ndarray) -> None:
-        w += self.settings.step * ratio(e, np.vdot(u, u).real) * thinned.conj()
+        energy = max(np.vdot(u, u).real, self.least_energy)
+        w += self.settings.step * ratio(e, energy) * thinned.conj()
