@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import pucg
 from amplifiers import band_limited, late, measured, nmse_db, noisy, rapp, with_memory
@@ -83,6 +84,15 @@ def test_delay_gain_and_offsets_are_found(delay, carrier):
     assert model.delay == pytest.approx(delay, abs=0.02)
     assert model.carrier == pytest.approx(carrier, abs=2e-8)
     assert nmse_db(model.predict(X), clean, 3100) < -60 and len(model.terms) < 6
+
+
+@pytest.mark.parametrize("extra, carrier", [(1, 0), (-20, 0.002)])
+def test_a_clock_error_is_found(extra, carrier, tmp_path):
+    d = rotated(signal.resample(np.tile(rapp(X), 5), 60000 + extra)[:12000], carrier)
+    pucg.fit_model(X, noisy(d, 45)).save(tmp_path / "model.json")
+    model = pucg.load_model(tmp_path / "model.json")
+    assert model.clock == pytest.approx(extra / 60000, abs=2e-6)
+    assert nmse_db(model.predict(X), d, 200) < -45
 
 
 def test_a_delay_longer_than_one_search_is_found_and_the_limit_is_kept():
@@ -217,7 +227,7 @@ def test_each_kernel_computes_what_numpy_does(isa, monkeypatch):
         product(("sample", 0), ("sample", 0), ("conjugate", 64), ("power", 0, 1)),
         product(("power", 5, 2)),
     )
-    model = pucg.Model(terms, noise(np.random.default_rng(0), 6), 0.5, 1.3, 0.21, 0.01, 1j)
+    model = pucg.Model(terms, noise(np.random.default_rng(0), 6), 0.5, 1.3, 0.21, 0.01, 0, 1j)
     x = WHITE[:1999].astype(np.complex64)
     x[500] = np.nan
     for each in model, replace(model, fraction=0.0):

@@ -9,8 +9,8 @@ import numpy as np
 from pucg.cli.common import print_summary, progress, sample_rate
 from pucg.files.outputs import Facts, Outputs, signal_writer
 from pucg.filters.models.alignment import liveliest
-from pucg.filters.models.fit import ModelFitter, quick_nmse_db
-from pucg.filters.models.model import Model, rotation
+from pucg.filters.models.fit import fit_recordings, quick_nmse_db
+from pucg.filters.models.model import Model, on_clock, rotation
 from pucg.filters.models.terms import delay_pulse
 from pucg.measure.distortion import aclr_db, check_channels, model_picture
 from pucg.measure.plots import PICTURE_SUFFIXES
@@ -58,12 +58,13 @@ def advice(x: Recording, d: Recording, delay: int | None, cancellation_db: float
 def _aligned(model: Model, x: Recording, d: Recording) -> tuple[np.ndarray, ...]:
     """A stretch of x, d and the model's output, with no delay or carrier between them."""
     delay, reads = round(model.delay), model.regressors
-    first, last = max(0, reads.past), min(d.count, x.count - reads.future)
+    sampled = on_clock(x, model.clock)
+    first, last = max(0, reads.past), min(d.count, sampled.count - reads.future)
     count = min(PIECE, last - first)
     start = liveliest(d, first, last, count)
     turn = rotation(-model.carrier, start, count)
     pulse = delay_pulse(model.delay - delay)
-    sent = finite(x.read(start - delay - len(pulse) // 2, count + len(pulse) - 1))
+    sent = finite(sampled.read(start - delay - len(pulse) // 2, count + len(pulse) - 1))
     heard = finite(d.read(start, count)), model.output(x, start, count)
     return np.convolve(sent, pulse[::-1], "valid"), *(
         (each - model.offset) * turn for each in heard
@@ -85,7 +86,7 @@ def run(arguments: Namespace, x: Recording, d: Recording) -> None:
         plot_path = arguments.plot and outputs.stage(arguments.plot, PICTURE_SUFFIXES)
         facts = Facts(rate, d.frequency, d.time)
         with signal_writer(outputs, arguments.output, dtype, facts) as write:
-            model = ModelFitter(x, d, max_terms).fit(arguments.max_delay)
+            model = fit_recordings(x, d, max_terms, arguments.max_delay)
             pieces = progress(d.pieces(), d.count) if arguments.output else ()
             for index, piece in enumerate(pieces):
                 y = model.output(x, index * PIECE, len(piece), arguments.backend)
@@ -95,6 +96,7 @@ def run(arguments: Namespace, x: Recording, d: Recording) -> None:
             "samples": d.count,
             "delay": model.delay,
             "offset_hz" if rate else "offset": model.carrier * (rate or 1) or None,
+            "clock_ppm": 1e6 * model.clock or None,
             "terms": len(model.terms),
             "linear": model.linear,
             "peak": model.peak,

@@ -1,13 +1,14 @@
 """Fits a nonlinear model from one whole recording to another, and chooses its terms."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pucg.filters.alignment import strongest_path
-from pucg.filters.fit import MAX_DELAY
+from pucg.filters.fit import MAX_DELAY, Fitter
 from pucg.filters.models import selection
 from pucg.filters.models.alignment import STRETCH, Alignment, align, drift, liveliest
 from pucg.filters.models.candidates import (
@@ -19,7 +20,7 @@ from pucg.filters.models.candidates import (
     Candidates,
 )
 from pucg.filters.models.data import Data, Run
-from pucg.filters.models.model import MAX_TERMS, Model, rotation
+from pucg.filters.models.model import MAX_TERMS, Model, on_clock, rotation
 from pucg.filters.models.terms import UNLIMITED, Term
 from pucg.filters.normal import Pair, pieces_of
 from pucg.recording import Recording
@@ -36,6 +37,9 @@ CHANCE = 10
 # Shares of the error that must be saved by a fractional delay, by e times as many terms, and by a
 # carrier offset. An alignment that saves less than the last share is not worth choosing again for.
 FRACTION_COST, TERM_COST, CARRIER_COST, NEGLIGIBLE = 0.02, 0.04, 0.5, 0.005
+# A clock error is sought if a delay for each run saves this share of the error, or if the error
+# is as large as when the path is smeared over many samples. The search has so many taps.
+SLIPPING, SMEARED_DB, CLOCK_TAPS = 0.1, -10, 31
 
 
 class ModelFitter:
@@ -120,6 +124,7 @@ class ModelFitter:
             1.0,
             fraction,
             carrier,
+            0.0,
             offset,
             self._data.real,
             delay + fraction,
@@ -198,6 +203,16 @@ class ModelFitter:
         self._data.alignment = old._replace(carrier=carrier, offset=offset)
         moved = weight * (carrier - old.carrier) ** 2
         return moved + _total(self._runs) * abs(offset - old.offset) ** 2 > NEGLIGIBLE * energy
+
+    def slips(self, model: Model) -> bool:
+        """Whether much of the error may come from a delay that differs from run to run."""
+        plain, saved, energy = replace(model, carrier=0.0, offset=0j), 0.0, 0.0
+        for run in (run for run in self._runs if run[1] > 2):
+            y = plain.output(self._data.x, *run).astype(complex)
+            slope, error = np.gradient(y), self._data.desired(*run) - y
+            saved += np.vdot(slope, error).real ** 2 / (np.vdot(slope, slope).real + 1e-300)
+            energy += np.vdot(error, error).real
+        return saved > SLIPPING * energy or (model.nmse_db or 0) > SMEARED_DB
 
     def _find_paths(self, model: Model, max_delay: int) -> Model:
         """Add the strongest path in what a simple model leaves, until there is no new one."""
@@ -284,6 +299,18 @@ def quick_nmse_db(x: Recording, d: Recording, delay: int) -> float | None:
     return None if model.linear else model.nmse_db
 
 
+def fit_recordings(x: Recording, d: Recording, max_terms: int, max_delay: int) -> Model:
+    fitter = ModelFitter(x, d, max_terms)
+    model = fitter.fit(max_delay)
+    if fitter.slips(model):
+        with suppress(ValueError):  # too short, or with no one path: then the model stands
+            if clock := Fitter([x], d, CLOCK_TAPS, None, max_delay).drift.clock:
+                other = ModelFitter(on_clock(x, clock), d, max_terms).fit(max_delay)
+                if _cost(other) + np.log1p(CARRIER_COST) < _cost(model):
+                    return replace(other, clock=clock)
+    return model
+
+
 def recording_of(name: str, values: ArrayLike) -> Recording:
     """With no copy of the samples."""
     array = np.asarray(values)
@@ -293,4 +320,4 @@ def recording_of(name: str, values: ArrayLike) -> Recording:
 
 def fit_model(x: ArrayLike, d: ArrayLike, max_terms: int = 50, max_delay: int = 100_000) -> Model:
     """Find the delay and the offsets from x to d, and the few terms that explain d best."""
-    return ModelFitter(recording_of("x", x), recording_of("d", d), max_terms).fit(max_delay)
+    return fit_recordings(recording_of("x", x), recording_of("d", d), max_terms, max_delay)

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pucg.engine.models import KINDS
+from pucg.filters.drift import Drift
 from pucg.filters.models.terms import UNLIMITED, Factor, Regressors, Term
+from pucg.filters.normal import Pair
 from pucg.recording import PIECE, Recording
 from pucg.settings import checks
 
@@ -28,6 +30,11 @@ def rotation(frequency: float, start: int, count: int) -> np.ndarray:
     return np.outer(coarse, np.exp(2j * np.pi * frequency * np.arange(256))).ravel()[:count]
 
 
+def on_clock(x: Recording, clock: float) -> Recording:
+    """x as a recorder with this clock error would have sampled it."""
+    return Drift(clock=clock).removed(Pair(x, x, (0, 0)), False).recordings[0] if clock else x
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """d[n] ≈ exp(2πj · carrier · n) · Σ coefficient · term + offset
@@ -41,6 +48,7 @@ class Model:
     ceiling: float = 1.0  # past the peak the gain is held, and past so many peaks the output
     fraction: float = 0.0  # of a sample
     carrier: float = 0.0  # cycles a sample
+    clock: float = 0.0  # d[n] answers x[n · (1 - clock)]
     offset: complex = 0j  # the part of the DC offset that does not turn with the carrier
     real: bool = False
     delay: float = 0.0  # of the strongest path, with the fraction
@@ -60,6 +68,7 @@ class Model:
         checks.number("ceiling", self.ceiling, 1, UNLIMITED)
         checks.number("fraction", self.fraction, -0.5, 0.5)
         checks.number("carrier", self.carrier, -0.5, 0.5)
+        checks.number("clock", self.clock, -0.01, 0.01)
         checks.number("the size of the offset", abs(self.offset), 0, 1e30)
         checks.number("delay", self.delay, -MAX_LAG, MAX_LAG)
 
@@ -84,7 +93,7 @@ class Model:
 
     def output(self, x: Recording, start: int, count: int, backend: str = "auto") -> np.ndarray:
         """A stretch of the output, as complex64."""
-        y = np.empty(count, np.complex64)
+        y, x = np.empty(count, np.complex64), on_clock(x, self.clock)
         self.regressors.basis(backend).evaluate(
             self.regressors.window(x, start, count), self.coefficients.astype(np.complex64), y
         )
@@ -111,6 +120,8 @@ class Model:
             lines.append(f"and then {number(self.offset)}")
         time = f"n{-self.fraction:+.4g}" if self.fraction else "n"
         lines.append(f"where v[n] = x[{time}] / {self.peak:.4g}")
+        if self.clock:
+            lines.append(f"with x resampled for a clock error of {1e6 * self.clock:.4g} ppm")
         if self.nmse_db is not None and self.rms is not None:
             lines.append(
                 f"Held-out NMSE {self.nmse_db:.1f} dB, "
@@ -173,7 +184,9 @@ def _from_json(stored: Any) -> Model:
         raise ValueError("terms must be a list, each with a coefficient and up to 8 factors")
     if not isinstance(stored["real"], bool) or not isinstance(curve, list):
         raise ValueError("real must be true or false, and nmse_by_terms_db a list")
-    settings = {name: stored[name] for name in ("peak", "ceiling", "fraction", "carrier", "delay")}
+    settings = {
+        name: stored[name] for name in ("peak", "ceiling", "fraction", "carrier", "clock", "delay")
+    }
     for name in "rms", "nmse_db", "linear_nmse_db":
         value = stored[name]
         settings[name] = None if value is None else checks.number(name, value, -1e30, 1e30)
