@@ -1,0 +1,39 @@
+"""The two equalizer engines, sample by sample, through what a radio link does."""
+
+import numpy as np
+import pytest
+
+import pucg
+from helpers import COMPLEX_CHANNEL, QAM16, QPSK, events_of, link, rotated
+from pucg.signals import noise
+
+
+def drift():
+    sent, x = link(5000, COMPLEX_CHANNEL, 22, sps=2, ppm=300)
+    return sent, x * np.exp(1j * (0.01 * np.arange(len(x)) + 1e-7 * np.arange(len(x)) ** 2)), {}
+
+
+def dropout():
+    sent, x = link(5000, COMPLEX_CHANNEL, 28, QAM16)
+    x[1500:2100] = noise(np.random.default_rng(1), 600, 1e-3)
+    x[2100:] = x[2100:] / 3 + 0.1
+    x[4000] = np.nan
+    return sent, rotated(x, 0.002), {"constellation": QAM16, "sps": 1}
+
+
+def fading():
+    sent, x = link(4000, (1, 0.7, 0.5), 22, doppler=3e-4)
+    return sent, x, {"sps": 1, "num_taps": 11, "feedback_taps": 2}
+
+
+@pytest.mark.parametrize("scene", [drift, dropout, fading])
+def test_every_output_and_event_agrees(monkeypatch, scene):
+    sent, x, options = scene()
+    settings = {"num_taps": 21, "constellation": QPSK, "training": sent[:300], "sps": 2} | options
+    expected, events = events_of(pucg.Equalizer(**settings, dtype=complex, backend="numpy"), x)
+    assert "lock" in [name for _, name in events]
+    for name in pucg.instruction_sets():
+        monkeypatch.setenv("PUCG_ISA", name)
+        found, found_events = events_of(pucg.Equalizer(**settings, dtype=complex), x)
+        assert found_events == events
+        np.testing.assert_allclose(found, expected, atol=1e-7, rtol=0)
