@@ -45,17 +45,12 @@ public:
     py::tuple status() const {
         const pucg::Status s = engine->status();
         return py::make_tuple(s.frequency, s.mse, s.locked, s.holding, s.moving, s.resampling,
-                              s.position, s.step);
+                              s.position, s.step, s.snr, s.score);
     }
     Array<Sample> read_taps() const {
         Array<Sample> taps(static_cast<py::ssize_t>(size_));
         engine->read_taps(taps.mutable_data());
         return taps;
-    }
-    Array<Sample> read_outputs(int count) const {
-        Array<Sample> outputs(count);
-        engine->read_outputs(outputs.mutable_data(), count);
-        return outputs;
     }
     void write_taps(py::handle taps, double weight) {
         engine->write_taps(items<Sample>(taps, 0, size_), weight);
@@ -64,7 +59,8 @@ public:
         engine->start({e[0].cast<double>(), e[1].cast<double>(), e[2].cast<bool>(),
                        e[3].cast<double>(), e[4].cast<double>(), e[5].cast<double>(),
                        to_vector<double>(e[6]), to_vector<std::complex<double>>(e[7]),
-                       to_vector<std::complex<double>>(e[8]), e[9].cast<double>()});
+                       to_vector<std::complex<double>>(e[8]), e[9].cast<double>(),
+                       e[10].cast<double>(), e[11].cast<double>(), e[12].cast<bool>()});
     }
     py::tuple estimate(bool kept) const {
         const pucg::Estimate e = engine->estimate(kept);
@@ -72,7 +68,7 @@ public:
             return py::array(values.size(), values.data());
         };
         return py::make_tuple(e.position, e.step, e.resampling, e.phase, e.frequency, e.ramp,
-                              array(e.gains), array(e.offsets), array(e.taps), e.weight);
+                              array(e.gains), array(e.offsets), array(e.taps), e.weight, e.snr);
     }
 
     const std::unique_ptr<pucg::Engine<Sample>> engine;
@@ -107,16 +103,16 @@ void bind_engine(py::module_& module, const char* name) {
         .def("equalize", &Self::equalize)
         .def("status", &Self::status)
         .def("read_taps", &Self::read_taps)
-        .def("read_outputs", &Self::read_outputs)
         .def("write_taps", &Self::write_taps)
         .def("start", &Self::start)
         .def("estimate", &Self::estimate)
         .def("configure",
              [](Self& self, const pucg::Algorithm& settings) { self.engine->configure(settings); })
         .def("reset", [](Self& self) { self.engine->reset(1); })
-        .def("steer_carrier",
-             [](Self& self, double phase, double frequency) {
-                 self.engine->steer_carrier(phase, frequency);
+        .def("turn_carrier", [](Self& self, double phase) { self.engine->turn_carrier(phase); })
+        .def("cancel_image",
+             [](Self& self, int input, std::complex<double> share) {
+                 self.engine->cancel_image(input, share);
              })
         .def("lead_clock", [](Self& self, double step, double catching_up,
                               int outputs) { self.engine->lead_clock(step, catching_up, outputs); })
@@ -133,20 +129,24 @@ PYBIND11_MODULE(_native, module) {
                                "install pybind11 2.12 or later, and then gr-pucg again");
 #endif
     py::class_<pucg::Layout>(module, "Layout")
-        .def(py::init([](int forward_taps, int feedback_taps, int sps, bool guard,
-                         py::handle points, int inputs, int delay, py::handle pulse,
-                         double input_sps, bool steer_clock) {
-            return pucg::Layout{forward_taps,
-                                feedback_taps,
-                                sps,
-                                guard,
-                                to_vector<std::complex<double>>(points),
-                                inputs,
-                                delay,
-                                to_pulse(pulse),
-                                input_sps,
-                                steer_clock};
-        }));
+        .def(
+            py::init([](int forward_taps, int feedback_taps, int sps, bool guard, py::handle points,
+                        int inputs, int delay, py::handle pulse, double input_sps, bool steer_clock,
+                        int symmetry, double turn, bool offset) {
+                return pucg::Layout{forward_taps,
+                                    feedback_taps,
+                                    sps,
+                                    guard,
+                                    to_vector<std::complex<double>>(points),
+                                    inputs,
+                                    delay,
+                                    to_pulse(pulse),
+                                    input_sps,
+                                    steer_clock,
+                                    symmetry,
+                                    turn,
+                                    offset};
+            }));
     py::class_<pucg::Algorithm>(module, "Algorithm")
         .def(py::init([](int method, int rule, int m, std::uint64_t seed, double forgetting,
                          double step, double loading, int interval) {

@@ -4,16 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import pucg
 from pucg.settings.constellations import nearest, power
-from pucg.signals import PAPER_SYSTEM, decibels, fir, noise, transmit
+from pucg.signals import PAPER_SYSTEM, decibels, fir, noise, root_raised_cosine, transmit
 
 ROOT = Path(__file__).resolve().parents[1]
 FLOWGRAPHS = sorted((ROOT / "apps").rglob("*.grc"))
 RECORDINGS = ROOT.parent / "shared" / "recordings"
 QPSK, QAM16 = pucg.psk(4), pucg.qam(16)
 COMPLEX_CHANNEL = (0.3 - 0.2j, 1.0, 0.4j, -0.2 + 0.1j)
+MILD = (1, 0, 0.35j, 0, -0.2)
 METHODS = [pucg.ExactCG, pucg.CG, pucg.RLS, pucg.EDS, pucg.NLMS]
 BACKENDS = ["native", "numpy"]
 
@@ -67,6 +69,19 @@ def link(count, channel, snr_db, points=QPSK, sps=1, seed=0, **impairments):
     rng = np.random.default_rng(seed)
     sent = pucg.random_symbols(points, count, rng)
     return sent, transmit(sent, channel, snr_db, rng, sps, **impairments)
+
+
+def modulated(name, sent, sps, snr_db, rng, channel=MILD, rolloff=0.5, offset=0.002, ppm=-50):
+    """Any named modulation, written out from its definition. The channel has a tap a sample."""
+    turns = {"pi2bpsk": 1 / 4, "pi4qpsk": 1 / 8, "msk": 1 / 4}.get(name, 0)
+    pulse = np.sin(np.pi * np.arange(2 * sps + 1) / (2 * sps))
+    pulse = pulse if name == "msk" else root_raised_cosine(sps, rolloff)
+    x = signal.upfirdn(pulse, rotated(sent, turns), sps)[len(pulse) // 2 :][: len(sent) * sps]
+    if name == "oqpsk":
+        x = x.real + 1j * np.roll(x.imag, sps // 2)
+    x = signal.resample(fir(channel, x), round(len(x) * (1 - 1e-6 * ppm)))
+    x = rotated(x * np.exp(1j) / (x.std() * sps**0.5), offset / sps)
+    return (x + noise(rng, len(x), 10 ** (-snr_db / 10))).astype(np.complex64)
 
 
 def events_of(equalizer, x):

@@ -48,10 +48,13 @@ struct Layout {
     Pulse pulse = {};     // the clock's interpolator; its input must be given as a Window
     double input_sps = 0; // input samples for each output, if that is not `sps`
     bool steer_clock = false;
+    int symmetry = 1;    // rotations that leave the constellation looking the same
+    double turn = 0;     // cycles by which the modulation turns each symbol on from the last
+    bool offset = false; // real symbols overlap in quadrature, so only the real error counts
 };
 
-// What the output is compared with.
-enum class Target { none, known, decision, modulus };
+// What the output is compared with. Decisions give way to any desired values that are numbers.
+enum class Target { none, known, decision };
 
 // Bits of Job::events.
 namespace event {
@@ -71,7 +74,7 @@ template <class Sample>
 struct Job {
     std::size_t count = 0;           // outputs to make, at most
     const Sample* input = nullptr;   // count * sps for each input, unless there is a window
-    const Sample* desired = nullptr; // count, with Target::known
+    const Sample* desired = nullptr; // count; needed with Target::known
     Target target = Target::known;
     bool adapt = true;
     bool track_carrier = false;
@@ -95,6 +98,8 @@ struct Status {
     double position = 0, step = 0; // input samples: of the next output, and between outputs
     std::size_t made = 0;          // outputs of the last job
     std::uint8_t events = 0;       // at the last of them
+    double snr = 0;                // of an equalizer's output, as a ratio
+    double score = 0;              // its log-likelihood against noise, since the start
 };
 
 // All that an equalizer needs to take up a signal at one output.
@@ -106,6 +111,9 @@ struct Estimate {
     std::vector<std::complex<double>> offsets = {}; // taken off before the gain; empty for zeros
     std::vector<std::complex<double>> taps = {};    // after the gains, before the carrier; or empty
     double weight = 0;                              // samples of evidence that the taps count for
+    double snr = 0,
+           span = 0;   // of the output; outputs that the carrier and clock rest on. 0 if unknown
+    bool hold = false; // nothing is learned until the signal has locked
 };
 
 // Not thread safe: one engine belongs to one thread at a time.
@@ -132,8 +140,10 @@ public:
     virtual void load(const std::string& state) = 0;
 
     // The rest does nothing in a plain adaptive filter.
-    // Turns the carrier on by `phase` cycles and sets its frequency in cycles an output.
-    virtual void steer_carrier(double /*phase*/, double /*frequency*/) {}
+    // Turns the carrier on by `phase` cycles.
+    virtual void turn_carrier(double /*phase*/) {}
+    // From now on, `share` times its conjugate is taken off this input: its I/Q image.
+    virtual void cancel_image(int /*input*/, std::complex<double> /*share*/) {}
     // Sets Status::step. For about so many outputs the clock's own loop rests, and the step is
     // longer by the share `catching_up`.
     virtual void lead_clock(double /*step*/, double /*catching_up*/, int /*outputs*/) {}
@@ -141,8 +151,6 @@ public:
     virtual void start(const Estimate&) {}
     // For the next output. With `kept`, from the last state that proved good, if there is one.
     virtual Estimate estimate(bool /*kept*/) const { return {}; }
-    // The last `count` outputs, at most 48, oldest first.
-    virtual void read_outputs(Sample* /*outputs*/, int /*count*/) const {}
 };
 
 // The instruction sets that both this build and this processor have, widest first.

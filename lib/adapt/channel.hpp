@@ -15,7 +15,8 @@ class ChannelTracker {
 
 public:
     static bool suits(const Layout& layout) {
-        return layout.delay >= 0 && layout.delay * layout.sps < layout.forward_taps &&
+        return !layout.offset && layout.delay >= 0 &&
+               layout.delay * layout.sps < layout.forward_taps &&
                layout.sps * layout.inputs <= MOST_TRACKED_PHASES &&
                layout.forward_taps >= 3 * layout.sps &&
                layout.forward_taps * layout.inputs + layout.feedback_taps <= MOST_TRACKED_TAPS;

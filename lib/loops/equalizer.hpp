@@ -11,7 +11,7 @@
 #include "sync/fallback.hpp"
 #include "sync/feedback.hpp"
 #include "sync/level.hpp"
-#include "sync/lock.hpp"
+#include "sync/score.hpp"
 #include "sync/timing.hpp"
 
 namespace pucg {
@@ -27,8 +27,10 @@ public:
           lines_(layout, longest_block(size_) + 2 * CHANNEL_SPAN), level_(layout.inputs),
           clock_(layout), interpolator_(layout.pulse),
           screen_(layout.forward_taps / layout.sps + 1), adapter_(lines_, longest_block(size_)),
-          slicer_(layout), feedback_(layout.feedback_taps), lock_(slicer_), symbols_(FRAME),
-          targets_(FRAME), forward_(FRAME), biases_(FRAME), timing_(layout), fallback_(size_) {
+          slicer_(layout), feedback_(layout.feedback_taps), carrier_(layout.symmetry),
+          score_(slicer_, layout), forward_(FRAME), biases_(FRAME), timing_(layout),
+          fallback_(size_),
+          harmless_(HARMLESS_PHASE * slicer_.cell / slicer_.power / square(two_pi)) {
         if (ChannelTracker<Sample>::suits(layout))
             tracker_ =
                 std::make_unique<ChannelTracker<Sample>>(layout, slicer_.power, slicer_.on_a_line);
@@ -70,9 +72,18 @@ public:
     }
 
     Status status() const override {
-        return {
-            carrier_.state().frequency, lock_.mse(),       lock_.locked(), now_.holding, moving(),
-            clock_.resampling(),        clock_.position(), clock_.step(),  made_,        events_};
+        return {carrier_.state().frequency,
+                score_.mse(),
+                score_.locked(),
+                now_.holding,
+                moving(),
+                clock_.resampling(),
+                clock_.position(),
+                clock_.step(),
+                made_,
+                events_,
+                score_.snr(),
+                score_.total()};
     }
 
     void read_taps(Sample* taps) const override { export_taps(taps, tap_rotor()); }
@@ -93,7 +104,7 @@ public:
         validate(algorithm, layout_);
         may_track_ = tracker_ && algorithm.method == Method::exact_cg && algorithm.forgetting == 0;
         const bool replace = !adapter_.learner || algorithm.method != method_;
-        if (tracker_ && tracker_->leading() && !may_track_) {
+        if (leading() && !may_track_) {
             adapter_.taps.copy(tracker_->taps, size_);
             adapter_.restart(ANCHOR * size_);
         }
@@ -118,8 +129,10 @@ public:
         level_.start(estimate);
         clock_.start(estimate);
         screen_.reset();
-        lock_.reset();
-        carrier_.set({estimate.phase, estimate.frequency, estimate.ramp});
+        score_.reset(estimate.snr);
+        CarrierState carrier{estimate.phase, estimate.frequency, estimate.ramp};
+        carrier.span = estimate.span;
+        carrier_.set(carrier);
         now_.tap_rotor = carrier_.rotors()[0];
         fallback_.forget();
         adapter_.taps.clear();
@@ -128,6 +141,8 @@ public:
             adapter_.taps.set(i, {Real(tap.real()), S::complex ? Real(tap.imag()) : 0});
         }
         restart(estimate.weight);
+        if ((now_.holding = estimate.hold))
+            keep(0);
     }
 
     Estimate estimate(bool kept) const override {
@@ -142,27 +157,29 @@ public:
             found.gains.push_back(setting.gain);
             found.offsets.emplace_back(setting.offset.re, setting.offset.im);
         }
-        found.weight = ANCHOR * size_;
+        found.weight = ANCHOR * size_, found.snr = score_.snr();
         found.taps.resize(size_);
         for (int i = 0; i < size_; ++i)
             found.taps[lines_.shown_at(i)] = S::to_sample((kept ? fallback_.taps() : lead())[i]);
         return found;
     }
 
-    void steer_carrier(double phase, double frequency) override {
-        carrier_.steer(phase, frequency, slot() % GROUP);
+    void turn_carrier(double phase) override {
+        CarrierState carrier = carrier_.state();
+        carrier.phase += phase;
+        carrier_.set(carrier);
+        fallback_.turn(phase);
         now_.feedback_ready = false;
-        fallback_.forget();
+    }
+
+    void cancel_image(int input, std::complex<double> share) override {
+        if (input >= 0 && input < layout_.inputs)
+            images_[input] = {Real(share.real()), Real(share.imag())};
     }
 
     void lead_clock(double step, double catching_up, int outputs) override {
         if (layout_.steer_clock && std::isfinite(step + catching_up))
             clock_.lead(step, catching_up, std::max(0, outputs));
-    }
-
-    void read_outputs(Sample* outputs, int count) const override {
-        for (int k = 0; k < count; ++k)
-            outputs[k] = S::to_sample(symbols_[(now_.clock - count + k) & (FRAME - 1)]);
     }
 
     std::string save() override {
@@ -177,18 +194,17 @@ public:
 
 private:
     void visit(Archive& archive) {
-        archive(now_, lines_, level_, clock_, screen_, adapter_, feedback_, carrier_, lock_);
-        archive(symbols_, targets_, forward_, biases_, fallback_);
+        archive(now_, lines_, level_, clock_, screen_, adapter_, feedback_, carrier_, score_);
+        archive(outputs_, forward_, biases_, fallback_, images_);
         if (tracker_)
             archive(*tracker_);
     }
     int slot() const { return int(now_.clock & (FRAME - 1)); }
     bool fades() const { return tracker_ && tracker_->hurried(); }
+    bool leading() const { return tracker_ && tracker_->leading(); }
     bool moving() const { return adapter_.learner->hurried() || fades(); }
     bool tracking() const { return tracker_ && tracker_->awake(); }
-    const Array<Sample>& lead() const {
-        return tracker_ && tracker_->leading() ? tracker_->taps : adapter_.taps;
-    }
+    const Array<Sample>& lead() const { return leading() ? tracker_->taps : adapter_.taps; }
     Real gain_of(int tap) const { return Real(level_.settings.of[tap % layout_.inputs].gain); }
     // Users see the taps with the carrier that they last adapted under.
     Scalar tap_rotor() const {
@@ -209,17 +225,18 @@ private:
             now_.adapting = adapting;
             adapter_.filled = 0;
         }
-        now_.holding &= job.target != Target::known;
+        // Known symbols overrule the kept state, which may lie otherwise.
+        if (job.target == Target::known && std::exchange(now_.holding, false))
+            fallback_.forget();
         if (std::exchange(now_.target, job.target) == Target::decision &&
-            job.target == Target::known && tracking() && !lock_.locked())
+            job.target == Target::known && tracking() && (!score_.locked() || score_.unclear()))
             tracker_->doubt();
         learning_ = adapting && !now_.holding &&
-                    (job.target == Target::known || lock_.varied() || !layout_.guard);
+                    (job.target == Target::known || score_.varied() || !layout_.guard);
         // Until the memory has had time to tell, the channel may be moving.
-        if (learning_ && job.target != Target::modulus && std::exchange(now_.fresh, false) &&
-            may_track_)
+        if (learning_ && std::exchange(now_.fresh, false) && may_track_)
             tracker_->wake();
-        lock_.note(job.target);
+        score_.note(job.target);
     }
 
     void stage(const Job<Sample>& job, const Window& window, int outputs) {
@@ -232,8 +249,11 @@ private:
             const auto& setting = level_.settings.of[input];
             const Pack offset = S::splat(Scalar{Real(setting.offset.re), Real(setting.offset.im)});
             const Real gain = Real(setting.gain);
+            const Scalar image = images_[input];
             const auto condition = [&](Pack raw, int i) PUCG_LAMBDA {
-                const Pack value = (raw - offset).scaled(gain);
+                Pack value = (raw - offset).scaled(gain);
+                if (image.re != 0)
+                    value = value - value.conj() * image;
                 return layout_.guard ? screen_.check(input, value, first + i, count - i, line.sps)
                                      : value;
             };
@@ -257,7 +277,8 @@ private:
         if (adapter_.filled == 0)
             open_block();
         int count = 1;
-        if (adapter_.length >= 4 && layout_.feedback_taps <= feedback_.most_taps) {
+        if (adapter_.length >= 4 && layout_.feedback_taps <= feedback_.most_taps &&
+            !carrier_.state().every_symbol) {
             const int period = tracking() ? tracker_->interval() : GROUP;
             count = std::min({lanes, most, adapter_.room(), period - (slot() & (period - 1)),
                               screen_.room(slot())});
@@ -273,7 +294,7 @@ private:
 
         events_ = screen_.pass(now_.clock);
         if (adapter_.filled == adapter_.length)
-            close_block(job.target);
+            close_block();
         if (tracking() && (slot() & (tracker_->interval() - 1)) == 0 && learning_ &&
             screen_.clean_since(now_.clock - 2 * GROUP))
             tracker_->advance(lines_.forward, carrier_);
@@ -285,7 +306,7 @@ private:
     PUCG_INLINE void open_block() {
         int wanted = now_.adapting ? adapter_.learner->block_length() : FRAME;
         // While the tracker leads, the direct form is only its rival.
-        if (tracker_ && tracker_->leading())
+        if (leading())
             wanted = std::max(wanted, GROUP);
         if (wanted == 0)
             adapter_.length = 1;
@@ -293,45 +314,60 @@ private:
             adapter_.open(wanted, slot() % GROUP);
     }
 
-    template <class Value>
-    PUCG_INLINE Value aim(Target target, Value symbol) const {
-        return target == Target::decision  ? slicer_(symbol)
-               : target == Target::modulus ? slicer_.towards_circle(symbol)
-                                           : symbol;
+    // The paper's algorithms learn from hard decisions, as they do there.
+    PUCG_INLINE Pack taught(Pack decisions, Pack means) const {
+        return method_ == Method::exact_cg || layout_.offset ? means : decisions;
     }
 
     PUCG_INLINE void make_one(const Job<Sample>& job, std::size_t at) {
         const int here = slot();
         const Scalar raw = lines_.step(adapter_.u, lead()), rotor = carrier_.rotors()[here % GROUP];
-        const Scalar symbol = raw * rotor.conj();
-        const Scalar target =
-            job.target == Target::known ? S::from_sample(job.desired[at]) : aim(job.target, symbol);
+        Scalar symbol = raw * rotor.conj();
+        const bool aimed = job.target != Target::none;
+        const bool known = job.desired && !std::isnan(std::real(job.desired[at]));
+        const Scalar decision = known   ? S::from_sample(job.desired[at])
+                                : aimed ? slicer_(symbol.scaled(score_.per_gain()))
+                                        : Scalar{};
+        Scalar mean = decision, target = decision;
+        if (aimed && (score_.soft() || layout_.offset)) {
+            const Pack means =
+                score_.expected(S::splat(symbol), S::splat(decision), S::splat(known) > 0);
+            const Pack targets = taught(S::splat(decision), means);
+            mean = {means.re[0], means.im[0]}, target = {targets.re[0], targets.im[0]};
+        }
         // Turning the target instead of the input keeps the shift structure of the regressor.
-        const Scalar turned = job.target == Target::none ? Scalar{} : target * rotor;
+        const Scalar turned = target * rotor, decided = decision * rotor;
         Scalar direct = raw;
         if (tracking()) {
-            const bool leading = tracker_->leading();
+            const bool leading = this->leading();
             const Scalar other = adapter_.u.dot(leading ? adapter_.taps : tracker_->taps, size_);
             direct = leading ? other : raw;
-            tracker_->observe(here % GROUP, 1, S::splat(turned),
-                              S::splat(turned - (leading ? raw : other)),
-                              S::splat(turned - direct));
+            tracker_->observe(here % GROUP, 1, S::splat(decided),
+                              S::splat(decided - (leading ? raw : other)),
+                              S::splat(decided - direct));
         }
         adapter_.record(turned, turned - direct);
-        symbols_.set(here, symbol), targets_.set(here, target);
+        outputs_.symbols.set(here, symbol), outputs_.decisions.set(here, decision);
+        outputs_.means.set(here, mean), outputs_.known.re[here] = known;
         if (layout_.feedback_taps) {
             if (layout_.steer_clock)
                 forward_.set(here, (raw - fed_back(lead(), -1)) * rotor.conj());
-            lines_.feedback.push(turned);
+            lines_.feedback.push(decided);
             now_.feedback_ready = false;
         }
         biases_.set(here, turned - raw);
+        if (carrier_.state().every_symbol && symbol.power() < Real(JOLT) * slicer_.power && aimed)
+            carrier_.correct_symbol((symbol * mean.conj()).im * score_.phase_slope(),
+                                    (symbol - mean).inner(mean) * score_.phase_slope(),
+                                    score_.phase_information(1, known),
+                                    score_.phase_information(1, 0), here % GROUP);
         const auto finite = [&](Scalar value) PUCG_LAMBDA {
+            value.im = layout_.offset ? 0 : value.im;
             return S::to_sample(layout_.guard ? scrubbed<Sample>(value) : value);
         };
         job.output[at] = finite(symbol);
         if (job.error)
-            job.error[at] = finite(target - symbol);
+            job.error[at] = finite(aimed ? decision - symbol : Scalar{});
     }
     Scalar fed_back(View<Sample> taps, int age) const {
         Scalar sum;
@@ -355,31 +391,38 @@ private:
     PUCG_INLINE void make_many(const Job<Sample>& job, std::size_t at, int count) {
         const int here = slot();
         lines_.forward.advance(count);
-        Pack raw = filter(lead(), count - 1), targets;
+        Pack raw = filter(lead(), count - 1), decisions, given;
         const Pack rotors = carrier_.rotors().load(here % GROUP);
         Pack symbols = raw * rotors.conj();
+        const bool aimed = job.target != Target::none;
+        typename S::Mask known{};
+        if (job.desired)
+            given = S::read(job.desired + at, count), known = given.re == given.re;
         if (layout_.feedback_taps) {
-            forward_.store(here, symbols), symbols_.store(here, symbols);
+            forward_.store(here, symbols), outputs_.symbols.store(here, symbols);
             decide_with_feedback(job, at, count);
-            symbols = symbols_.load(here), targets = targets_.load(here);
-            targets = job.target == Target::none ? symbols : targets;
+            symbols = outputs_.symbols.load(here), decisions = outputs_.decisions.load(here);
             raw = symbols * rotors;
-        } else {
-            targets = job.target == Target::known ? S::read(job.desired + at, count)
-                                                  : aim(job.target, symbols);
+        } else if (aimed) {
+            decisions = given.where(known, slicer_(symbols.scaled(score_.per_gain())));
         }
-        const Pack turned = job.target == Target::none ? Pack{} : targets * rotors;
+        const Pack means = aimed ? score_.expected(symbols, decisions, known) : Pack{};
+        const Pack turned = taught(decisions, means) * rotors;
         if (layout_.feedback_taps)
-            lines_.feedback.push(turned, count);
-        adapter_.record(turned, turned - (tracking() ? compare_forms(count, turned, raw) : raw));
-        symbols_.store(here, symbols), targets_.store(here, targets),
-            biases_.store(here, turned - raw);
+            lines_.feedback.push(decisions * rotors, count);
+        adapter_.record(
+            turned, turned - (tracking() ? compare_forms(count, decisions * rotors, raw) : raw));
+        outputs_.symbols.store(here, symbols), outputs_.decisions.store(here, decisions);
+        outputs_.means.store(here, means),
+            outputs_.known.store(here, {known ? S::splat(1) : Vector{}});
+        biases_.store(here, turned - raw);
         const auto finite = [&](Pack value) PUCG_LAMBDA {
+            value.im = layout_.offset ? Vector{} : value.im;
             return layout_.guard ? scrubbed<Sample>(value) : value;
         };
         S::write(job.output + at, finite(symbols), count);
         if (job.error)
-            S::write(job.error + at, finite(targets - symbols), count);
+            S::write(job.error + at, finite(aimed ? decisions - symbols : Pack{}), count);
     }
 
     PUCG_OUTLINE void decide_with_feedback(const Job<Sample>& job, std::size_t at, int count) {
@@ -387,17 +430,18 @@ private:
         if (!std::exchange(now_.feedback_ready, true))
             feedback_.begin(carrier_, lines_.decisions(-1), here % GROUP);
         const auto run = [&](auto decide) PUCG_LAMBDA {
-            feedback_.run(lead() + lines_.forward.taps, here % GROUP, count, symbols_ + here,
-                          targets_ + here, decide);
+            feedback_.run(lead() + lines_.forward.taps, here % GROUP, count,
+                          outputs_.symbols + here, outputs_.decisions + here, decide);
         };
-        if (job.target == Target::decision)
+        if (job.target == Target::decision && !job.desired && !score_.soft())
             return slicer_.with_rule([&](auto decide) PUCG_LAMBDA {
                 run([=](Scalar symbol, int) PUCG_LAMBDA { return decide(symbol); });
             });
         run([&](Scalar symbol, int k) {
-            return job.target == Target::known  ? S::from_sample(job.desired[at + k])
+            return job.desired && !std::isnan(std::real(job.desired[at + k]))
+                       ? S::from_sample(job.desired[at + k])
                    : job.target == Target::none ? Scalar{}
-                                                : slicer_.towards_circle(symbol);
+                                                : slicer_(symbol.scaled(score_.per_gain()));
         });
     }
 
@@ -414,18 +458,20 @@ private:
         return direct;
     }
 
-    PUCG_INLINE void close_block(Target target) {
+    PUCG_INLINE void close_block() {
         Block<Sample> block = adapter_.close(lines_, now_.clock);
         if (!learning_ || !screen_.clean_since(now_.clock - block.count))
             return;
-        block.steady = target == Target::modulus;
+        // Unclear decisions say little about lag, and a short memory would only chase their noise.
+        block.least_memory =
+            score_.weakness() * LONGEST_MEMORY * std::max(size_, FEWEST_TUNED_TAPS);
         block.negligible = NEGLIGIBLE_SYMBOL_ERROR * slicer_.cell / slicer_.power;
         if (layout_.guard) {
             // An error far above the recent one is a disturbance, until it has lasted.
             const double error =
                 block.count == 1 ? block.errors[0].power() : block.errors.energy(block.count);
-            const double usual = (RISEN_ERROR * block.count + GROUP) * lock_.noise();
-            if (!(error < usual) && !(tracker_ && tracker_->leading())) {
+            const double usual = (RISEN_ERROR * block.count + GROUP) * score_.noise();
+            if (!(error < usual) && !leading()) {
                 block.weight = usual / error;
                 if (!(block.weight > (adapter_.learner->block_length() ? 0 : 0.1)))
                     return;
@@ -436,53 +482,56 @@ private:
 
     PUCG_INLINE void end_group(const Job<Sample>& job) {
         const int first = (slot() - GROUP) & (FRAME - 1);
-        Vector errors{}, turns{}, swells{};
+        Vector reals{}, imaginaries{}, turns{}, swells{}, known{};
         for (int i = first; i < first + GROUP; i += lanes) {
-            errors += (targets_.load(i) - symbols_.load(i)).power();
-            swells += (symbols_.load(i) - targets_.load(i)).inner(targets_.load(i));
-            turns += (symbols_.load(i) * targets_.load(i).conj()).im;
+            const Pack symbols = outputs_.symbols.load(i),
+                       errors = outputs_.decisions.load(i) - symbols;
+            reals += errors.re * errors.re, imaginaries += errors.im * errors.im;
+            turns += (symbols * outputs_.means.load(i).conj()).im;
+            swells += (symbols - outputs_.means.load(i)).inner(outputs_.means.load(i));
+            known += outputs_.known.load(i).re;
         }
-        const bool aimed = job.target == Target::known || job.target == Target::decision;
-        const Real per_power = 1 / slicer_.power;
-        const Real error = aimed ? S::total(errors) / GROUP : slicer_.power,
-                   phase = S::total(turns) * (per_power / GROUP);
+        const bool aimed = job.target != Target::none,
+                   tracked = S::complex && aimed && job.track_carrier;
+        const Real power = slicer_.power, turn = S::total(turns);
+        const Real all =
+            aimed ? S::total(layout_.offset ? reals : reals + imaginaries) / GROUP : power;
+        const Real error = aimed && slicer_.dimensions == 1 ? S::total(reals) / GROUP : all;
         // Also false for a NaN. Such a group says nothing about the phase.
-        const bool correct = S::complex && job.track_carrier && error < slicer_.power &&
-                             (!now_.holding || lock_.close());
-        if (correct && fades())
-            carrier_.lean(tracker_->rotation());
-        if (correct)
-            carrier_.correct(phase * (1 / two_pi), S::total(swells) * (per_power / GROUP / two_pi),
-                             lock_.noise() * per_power * (1 / (2 * GROUP * square(two_pi))));
-        carrier_.end_group(correct);
-        lock_.end_group(error, phase);
+        if (tracked && all < 2 * power && !carrier_.state().every_symbol) {
+            if (fades())
+                carrier_.lean(tracker_->rotation());
+            carrier_.correct_group(
+                turn * score_.phase_slope(), S::total(swells) * score_.phase_slope(),
+                score_.phase_information(GROUP, S::total(known)), score_.phase_information(1, 0));
+        }
+        carrier_.end_group(tracked, leading() && learning_, score_.phase_information(1, 0),
+                           harmless_);
+        score_.end_group(all, error, turn / (power * GROUP), moving());
         now_.feedback_ready = false;
         if (tracking() && learning_)
             tracker_->end_group(slicer_.power, slicer_.cell, moving());
     }
 
     PUCG_OUTLINE void end_frame(const Job<Sample>& job) {
-        events_ |= lock_.end_frame(symbols_, targets_);
-        const bool sound = screen_.clean_since(now_.clock - FRAME) &&
-                           (job.target == Target::known || job.target == Target::decision);
-        const bool healthy = sound && lock_.close() && lock_.varied();
+        events_ |= score_.end_frame(outputs_, carrier_.state().pp > carrier_.doubtful);
+        const bool sound = screen_.clean_since(now_.clock - FRAME) && job.target != Target::none;
+        const bool healthy = sound && score_.locked();
         for (int input = 0; input < layout_.inputs; ++input) {
             const auto moments = lines_.forward.moments(input);
             if (layout_.guard)
                 screen_.follow(input, moments.power);
-            if (level_.measure(input, moments, healthy) && !lock_.locked() && job.window)
+            if (level_.measure(input, moments, healthy) && !score_.locked() && job.window)
                 events_ |= event::stir;
         }
         screen_.end_frame(now_.clock);
-        const bool telling =
-            sound && lock_.varied() && !now_.holding &&
-            (job.target == Target::known ? lock_.error() < slicer_.power / 2 : lock_.near());
+        const bool telling = sound && score_.varied() && !now_.holding && score_.telling();
         const bool led = clock_.count_led_frame();
         if (layout_.steer_clock && telling)
             steer_clock(job.track_clock && !led);
         else if (clock_.resampling())
             clock_.coast();
-        if (learning_ && may_track_ && job.target != Target::modulus) {
+        if (learning_ && may_track_) {
             if (tracker_->awake())
                 tracker_->end_frame(moving());
             else if (moving())
@@ -498,39 +547,40 @@ private:
     void steer_clock(bool track) {
         const double place =
             timing_.place(lines_.forward, lead(), clock_.at_home() ? GROUP : FRAME);
-        const double lag =
-            timing_.lag(symbols_, targets_, layout_.feedback_taps ? forward_ : symbols_) /
-            slicer_.power;
+        const double lag = timing_.lag(outputs_.symbols, outputs_.means,
+                                       layout_.feedback_taps ? forward_ : outputs_.symbols) /
+                           slicer_.power;
         if (std::isfinite(place))
             clock_.locate(place);
         if (track && std::isfinite(lag))
-            clock_.steer(lag, lock_.mse() / slicer_.power, moving(), fades());
+            clock_.steer(lag, score_.mse() / slicer_.power, score_.clarity(), score_.share(),
+                         moving(), leading());
         else
             clock_.coast();
     }
 
     PUCG_INLINE void follow_offset() {
         const Scalar error{sum_of<FRAME>(biases_.re), S::complex ? sum_of<FRAME>(biases_.im) : 0};
-        level_.follow_offset(error.scaled(Real(1) / FRAME), lock_.noise() / FRAME, [&](auto* sums) {
-            for (int i = 0; i < lines_.forward.taps; ++i)
-                sums[i % layout_.inputs] = sums[i % layout_.inputs] + lead()[i].wide();
-            return double(lead().energy(lines_.forward.taps));
-        });
+        level_.follow_offset(
+            error.scaled(Real(1) / FRAME), score_.noise() / FRAME, [&](auto* sums) {
+                for (int i = 0; i < lines_.forward.taps; ++i)
+                    sums[i % layout_.inputs] = sums[i % layout_.inputs] + lead()[i].wide();
+                return double(lead().energy(lines_.forward.taps));
+            });
     }
 
     // When lock goes in a still channel, the kept state waits for its signal, at whatever level.
     PUCG_INLINE void keep_or_go_back(Target target) {
-        now_.holding &= !lock_.locked();
-        if (lock_.close() && !now_.holding && (lock_.locked() || fallback_.valid()))
-            fallback_.after_good_frame(lead(), [&]() PUCG_LAMBDA {
-                return typename Fallback<Sample>::Settings{carrier_.state(), level_.settings,
-                                                           now_.clock, clock_.step(), !fades()};
-            });
+        if (now_.holding)
+            hold_carrier();
+        now_.holding &= !score_.locked();
+        if (score_.locked())
+            keep(score_.gained());
         else
             fallback_.after_bad_frame();
-        const bool lost = !lock_.locked() && !lock_.near() && target == Target::decision &&
-                          fallback_.valid() && fallback_.settings().still;
-        if ((lost && !now_.holding) || (!lock_.close() && !std::isfinite(lead().energy(size_))))
+        const bool lost = score_.refuted() && target == Target::decision && fallback_.valid() &&
+                          fallback_.settings().still;
+        if ((lost && !now_.holding) || (score_.refuted() && !std::isfinite(lead().energy(size_))))
             go_back(lost);
         else if (adapter_.learner->wound_up(level_.power_out()))
             restart(ANCHOR * size_), events_ |= event::restart;
@@ -539,6 +589,23 @@ private:
             level_.restore(input, fallback_.settings().level.of[input]);
             screen_.rescale(input, Real(square(level_.settings.of[input].gain / before)));
         }
+    }
+    PUCG_INLINE void keep(double evidence) {
+        fallback_.after_good_frame(lead(), evidence, [&]() PUCG_LAMBDA {
+            return typename Fallback<Sample>::Settings{carrier_.state(), level_.settings,
+                                                       now_.clock, clock_.step(), !leading()};
+        });
+    }
+    // The phase is free to find the signal, but only at the symmetry nearest to the kept carrier.
+    void hold_carrier() {
+        CarrierState carrier = carrier_.state();
+        const CarrierState kept = fallback_.carrier_at(now_.clock);
+        const double turns = std::round((carrier.phase - kept.phase) * layout_.symmetry);
+        const double phase = carrier.phase - turns / layout_.symmetry;
+        if (score_.refuted())
+            carrier = {phase, kept.frequency, kept.ramp}; // with all the doubt of a new start
+        carrier.phase = phase;
+        carrier_.set(carrier);
     }
     PUCG_RARE void go_back(bool hold) {
         now_.holding = hold;
@@ -583,17 +650,19 @@ private:
     Slicer<Sample> slicer_;
     Feedback<Sample> feedback_;
     Carrier<Sample> carrier_;
-    Lock<Sample> lock_;
-    // The frame so far: outputs, their targets, their forward parts, and errors before the carrier.
-    Array<Sample> symbols_, targets_, forward_, biases_;
+    Score<Sample> score_;
+    Outputs<Sample> outputs_;
+    Array<Sample> forward_, biases_; // the outputs' forward parts, and errors before the carrier
     TimingDetector<Sample> timing_;
     Fallback<Sample> fallback_;
+    const double harmless_; // a variance of the phase that no decision notices
+    Scalar images_[max_inputs];
     Method method_ = Method::exact_cg;
     bool may_track_ = false, learning_ = false;
     std::size_t made_ = 0;
     std::uint8_t events_ = 0;
     struct {
-        std::int64_t clock = 0, good_frames = 0;
+        std::int64_t clock = 0;
         Scalar tap_rotor{1};
         Target target = Target::none;
         bool adapting = false, holding = false, fresh = true, feedback_ready = false;

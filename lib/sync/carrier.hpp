@@ -1,28 +1,85 @@
-// The carrier: a third-order loop, updated once a group so that its symbols can be decided
-// together.
+// The carrier: a Kalman filter of phase, frequency and ramp. reference/carrier.py explains it.
 #pragma once
 
-#include "sync/narrowing.hpp"
+#include "adapt/lines.hpp"
 
 namespace pucg {
 namespace {
 
+// In cycles and outputs, at the group's first output.
 struct CarrierState {
-    double phase = 0, frequency = 0, ramp = 0; // in cycles and outputs, at the group's first output
-    Narrowing loop{pole_for(CARRIER_FIRST, GROUP, 3)};
-    double lopsided = 0.5, usual_swell = 0, swell = 0, fading = 0;
-    double variance = 0; // of the last phase error
+    double phase = 0, frequency = 0, ramp = 0;
+    double pp = 0, pf = 0, pr = 0, ff = 0, fr = 0, rr = 0; // their covariance; zeros until tracked
+    double phase_noise = 0, frequency_noise = 0, ramp_noise = 0; // variances that an output adds
+    double fast_lag = 0, slow_lag = 0, usual_swell = 0, fast_swell = 0, slow_swell = 0;
+    double span = 0; // outputs that the first estimate rested on
+    bool every_symbol = false, fades = false;
 
-    PUCG_INLINE void coast(double outputs) {
-        phase += (frequency + ramp * outputs / 2) * outputs;
+    PUCG_INLINE void coast(double n) {
+        phase += (frequency + ramp * n / 2) * n;
         phase -= Simd<double>::round(phase);
-        frequency += ramp * outputs;
+        frequency += ramp * n;
     }
-    // Over a long gap, a ramp that is only noise does more harm than none.
-    void drop_doubtful_ramp() {
-        if (square(ramp * GROUP * GROUP) <
-            STEP_VARIANCES * 3 / 16 * std::pow(loop.pole, 5) * variance)
-            ramp = 0;
+    PUCG_INLINE void spread(double n) {
+        const double half = n * n / 2;
+        const double p0 = pp + n * pf + half * pr, p1 = pf + n * ff + half * fr,
+                     p2 = pr + n * fr + half * rr;
+        pp = p0 + n * p1 + half * p2 + (every_symbol ? 0 : n * phase_noise);
+        pf = p1 + n * p2, pr = p2;
+        ff += n * (2 * fr + n * rr + frequency_noise), fr += n * rr, rr += n * ramp_noise;
+    }
+    // As after a least-squares fit to `span` known symbols. Of the noises and the ramp, no more is
+    // expected than decisions could follow with a phase variance that is `safe`.
+    PUCG_RARE void begin(double information, double of_data, double safe) {
+        const double n = std::max({span, double(FRAME), 2 / (information * safe)}),
+                     unit = 1 / (information * n);
+        const double quickest = std::max(FRAME / 2.0, 4 / (of_data * safe));
+        pp = 4 * unit, ff = 24 * unit / (n * n),
+        rr = 16 / (of_data * quickest * square(square(quickest)));
+        phase_noise = 16 / (of_data * square(std::max(n, quickest)));
+    }
+    // `swell` is as `score`, but for the symbols' size.
+    // `score` and `information` are the slope and curvature of the log-likelihood of `count`
+    // outputs that begin at `slot`. `each` is the curvature for one symbol of data.
+    PUCG_INLINE void correct(double score, double swell, double information, double each,
+                             double safe, int slot, int count) {
+        const double at = slot + (count - 1) / 2.0;
+        if (pp == 0)
+            begin(information / count, each, safe);
+        pp += every_symbol ? phase_noise : 0;
+        const double p = pp + at * pf, f = pf + at * ff, r = pr + at * fr;
+        const double left = 1 / (1 + information * (p + at * f));
+        const double move = score * left, shrink = information * left;
+        phase += p * move, frequency += f * move, ramp += r * move;
+        pp -= p * p * shrink, pf -= p * f * shrink, pr -= p * r * shrink;
+        ff -= f * f * shrink, fr -= f * r * shrink, rr -= r * r * shrink;
+
+        swell -= usual_swell, usual_swell += swell * count / SWELL_WINDOW;
+        const double faded = fades * swell * left;
+        // Where a slip is plausible, a wider loop would only make it certain.
+        const double most = pp > 4 * safe ? 0 : HUGE_VAL;
+        const double slow = std::clamp(f / p, CARRIER_NARROWEST, 1.0 / FRAME),
+                     narrowest = square(CARRIER_NARROWEST);
+        phase_noise =
+            std::max(adapted(phase_noise, std::min(move * fast_lag - faded * fast_swell, most)),
+                     std::max(narrowest / each, NOISE_SHARE * each * pp * pp));
+        phase_noise = std::min(phase_noise, square(MOST_PHASE_NOISE));
+        frequency_noise = std::max(
+            adapted(frequency_noise, std::min(2 * (move * slow_lag - faded * slow_swell), most)),
+            std::max(narrowest * phase_noise, NOISE_SHARE * each * pf * pf));
+        frequency_noise = std::min(frequency_noise, phase_noise / square(FRAME));
+        ramp_noise = frequency_noise * slow * slow / 4;
+        fast_swell = left * (fast_swell + p * swell);
+        slow_swell += (swell / information - slow_swell) * slow * count;
+        fast_lag = left * fast_lag + p * move;
+        slow_lag += (score / information - slow_lag) * slow * count;
+    }
+
+private:
+    // A step up the likelihood, by about exp(ADAPTATION * slope) and at most a factor of three.
+    static PUCG_INLINE double adapted(double noise, double slope) {
+        const double half = std::clamp(ADAPTATION / 2 * slope, -0.5, 0.5);
+        return noise * (1 + half) / (1 - half);
     }
 };
 
@@ -31,18 +88,17 @@ class Carrier {
     PUCG_TYPES(Sample);
 
 public:
-    Carrier() : rotors_(GROUP) { set({}); }
+    explicit Carrier(int symmetry)
+        : doubtful(2 / SLIP_EXPONENT / square(two_pi * symmetry)), rotors_(GROUP) {
+        set({});
+    }
+
+    const double doubtful; // a variance of the phase that makes a slip plausible
 
     void archive(Archive& archive) { archive(now_, rotors_); }
     const CarrierState& state() const { return now_; }
     void set(const CarrierState& state) {
         now_ = state;
-        make_rotors();
-    }
-    // `slot` is the place of the next symbol in its group.
-    void steer(double phase, double frequency, int slot) {
-        now_.phase += phase + (now_.frequency - frequency) * slot;
-        now_.frequency = frequency;
         make_rotors();
     }
 
@@ -53,45 +109,36 @@ public:
         return rotor((S::ramp() + Real(first + 1)) * Real(-now_.frequency));
     }
 
-    // `error` is the group's mean phase error and `swell` its mean error of size, both over 2 pi.
-    // `variance` is what noise gives each.
-    PUCG_INLINE void correct(double error, double swell, double variance) {
-        now_.usual_swell += (swell - now_.usual_swell) * (1.0 / (4 * LAG_UPDATES));
-        swell -= now_.usual_swell;
-        now_.swell += (swell - now_.swell) * (1.0 / LAG_UPDATES);
-        now_.fading += (square(now_.swell) - now_.fading) * (1.0 / (2 * LAG_UPDATES));
-        now_.lopsided +=
-            ((std::abs(error) > std::abs(swell)) - now_.lopsided) * (1.0 / (2 * LAG_UPDATES));
-        now_.variance =
-            restless() ? variance : std::max(variance, (2 * LAG_UPDATES - 1) * now_.fading);
-        now_.loop.update(error, now_.variance, pole_for(CARRIER_NARROWEST, GROUP, 3),
-                         pole_for(CARRIER_WIDEST, GROUP, 3));
-        const double pole = now_.loop.pole, kept = 1 - pole;
-        const double faster = 1.5 * pole * pole * (1 + kept) * error * (1.0 / GROUP);
-        // The error belongs to the middle of the group.
-        now_.phase += (1 - kept * kept * kept) * error - faster * (GROUP - 1) / 2;
-        now_.frequency += faster;
-        now_.ramp += pole * pole * pole * error * (1.0 / (GROUP * GROUP));
+    PUCG_INLINE void correct_group(double score, double swell, double information, double each) {
+        now_.correct(score, swell, information, each, doubtful / 4, 0, GROUP);
+    }
+    PUCG_OUTLINE void correct_symbol(double score, double swell, double information, double each,
+                                     int slot) {
+        now_.correct(score, swell, information, each, doubtful / 4, slot, 1);
+        make_rotors();
     }
     // Takes over, slowly, a rotation in cycles an output that the channel tracker has been
     // following.
     void lean(double rotation) {
-        if (restless())
-            return;
-        now_.frequency += pole_for(ROTATION_LOOP, GROUP, 1) * rotation;
+        now_.frequency += ROTATION_LOOP * GROUP * rotation;
         if (std::abs(now_.ramp) < FALSE_RAMP)
-            now_.ramp *= 1 - 1.0 / (4 * LAG_UPDATES);
+            now_.ramp *= 1 - double(GROUP) / SWELL_WINDOW;
     }
-    PUCG_INLINE void end_group(bool corrected) {
-        if (!S::complex || (!corrected && now_.frequency == 0 && now_.ramp == 0))
+    // `harmless` is the variance of phase that no decision would notice.
+    PUCG_INLINE void end_group(bool tracked, bool fades, double information, double harmless) {
+        if (!S::complex || (!tracked && now_.frequency == 0 && now_.ramp == 0))
             return;
         now_.coast(GROUP);
+        if (tracked && now_.pp > 0)
+            now_.spread(GROUP);
+        now_.fades = fades;
+        // Once the phase moves more within a group than the group can measure.
+        const double wander = now_.phase_noise * GROUP;
+        now_.every_symbol = tracked && wander * information * GROUP > 1 && wander > harmless;
         make_rotors();
     }
 
 private:
-    bool restless() const { return now_.lopsided > RESTLESS; }
-
     PUCG_INLINE void make_rotors() {
         for (int i = 0; i < GROUP; i += lanes)
             rotors_.store(i,

@@ -22,7 +22,8 @@ public:
         now_ = {};
         now_.sample = std::int64_t(std::floor(estimate.position));
         now_.resampling = half_width_ && (estimate.resampling || nominal_ != 1);
-        now_.loop.pole = std::min(widest_, pole_for(CLOCK_FIRST, FRAME, 2));
+        now_.loop.pole =
+            std::min({widest_, pole_for(CLOCK_FIRST, FRAME, 2), 4 * FRAME / (estimate.span + 1)});
         if (now_.resampling) {
             now_.fraction = std::int64_t((estimate.position - double(now_.sample)) * one_sample);
             now_.stretch = estimate.step ? estimate.step / (nominal_ * sps_) - 1 : 0;
@@ -73,22 +74,31 @@ public:
 
     // `lag` is how late the frame was sampled, in symbols, and `error` its error power as a share
     // of the symbols'. In a channel that `fades`, the lag is mostly not the clock's.
-    void steer(double lag, double error, bool moving, bool fades) {
+    void steer(double lag, double error, double clarity, double share, bool moving, bool fades) {
         const double moved = now_.place - now_.home, rms = std::sqrt(std::max(error, 1e-3));
-        const double variance = rms * rms / (FRAME * square(TIMING_SLOPE));
+        const double variance =
+            rms * rms / (clarity * share * square(share) * FRAME * square(TIMING_SLOPE));
+        lag /= clarity * square(share);
+        // On a weak link, drift would do harm before it showed.
+        if (!now_.awake && !moving &&
+            CLOCK_WAKES * variance > 4 * LAG_UPDATES * square(HARMFUL_LAG))
+            wake(0);
         if (!now_.awake) {
             now_.lags = std::min(now_.lags + 1, 4 * LAG_UPDATES);
             now_.mean_lag += (lag - now_.mean_lag) / now_.lags;
             const double outputs = double(FRAME * std::max<std::int64_t>(now_.frames, now_.lags));
-            if (!fades && square(now_.mean_lag) * now_.lags > CLOCK_WAKES * variance)
+            if (!fades &&
+                square(now_.mean_lag) * now_.lags * std::min(1.0, double(now_.lags) / HOME_FRAMES) >
+                    CLOCK_WAKES * variance)
                 wake(-2 * now_.mean_lag / std::min(outputs, 4.0 * LAG_UPDATES * FRAME));
             else if (std::abs(moved) > TAPS_MOVED + (fades ? FADING_WANDER : 0))
                 wake(-moved / (outputs + 2 * LAG_UPDATES * FRAME));
             return coast();
         }
-        const double late = std::clamp(lag, -0.25, 0.25) + TAP_PULL * rms * moved;
+        const double most = 0.25 + 2 * std::sqrt(variance);
+        const double late = std::clamp(lag, -most, most) + TAP_PULL * rms * moved;
         now_.loop.update(fades ? 0 : late, variance, pole_for(CLOCK_NARROWEST, FRAME, 2), widest_);
-        const double pole = now_.loop.pole,
+        const double pole = std::min(now_.loop.pole, square(HARMFUL_LAG) / (2 * variance)),
                      slow = moving ? std::max(pole_for(TAP_LOOP, FRAME, 2),
                                               2 / double(now_.frames + 4 * LAG_UPDATES))
                                    : 0;

@@ -22,28 +22,32 @@ public:
     explicit Fallback(int size) : size_(size), taps_(size), next_taps_(size) {}
 
     void archive(Archive& archive) { archive(now_, taps_, next_taps_); }
-    void forget() { now_.valid = now_.has_next = false, now_.good_frames = 1; }
+    void forget() { now_.valid = false, after_bad_frame(); }
     bool valid() const { return now_.valid; }
     const Settings& settings() const { return now_.kept; }
     const Array<Sample>& taps() const { return taps_; }
     // Where the kept carrier would be by this output.
     CarrierState carrier_at(std::int64_t clock) const {
         CarrierState carrier = now_.kept.carrier;
-        carrier.drop_doubtful_ramp();
+        // Over a long gap, a ramp that is only noise does more harm than none.
+        if (square(carrier.ramp) < STEP_VARIANCES * carrier.rr)
+            carrier.ramp = 0;
         carrier.coast(double(clock - now_.kept.clock));
         return carrier;
     }
+    void turn(double phase) { now_.kept.carrier.phase += phase, now_.next.carrier.phase += phase; }
 
-    void after_bad_frame() { now_.has_next = false, now_.good_frames = 1; }
+    void after_bad_frame() { now_.has_next = false, now_.proof = 0; }
     template <class Describe>
-    PUCG_INLINE void after_good_frame(View<Sample> taps, Describe describe) {
+    PUCG_INLINE void after_good_frame(View<Sample> taps, double evidence, Describe describe) {
+        now_.proof += std::min(evidence, MOST_EVIDENCE / PROOF_FRAMES);
         if (!now_.valid) {
             taps_.copy(taps, size_);
             now_.kept = describe(), now_.valid = true;
-        } else if (now_.good_frames++ % PROOF_FRAMES == 0) {
+        } else if (now_.proof >= MOST_EVIDENCE) {
             if (std::exchange(now_.has_next, true))
                 taps_.copy(next_taps_, size_), now_.kept = now_.next;
-            next_taps_.copy(taps, size_), now_.next = describe();
+            next_taps_.copy(taps, size_), now_.next = describe(), now_.proof = 0;
         }
     }
 
@@ -52,7 +56,7 @@ private:
     Array<Sample> taps_, next_taps_;
     struct {
         Settings kept, next;
-        std::int64_t good_frames = 1;
+        double proof = 0; // evidence since `next`
         bool valid = false, has_next = false;
     } now_;
 };

@@ -29,6 +29,8 @@ public:
         }
         on_a_line = S::complex &&
                     points_.dot(points_, count_).power() > Real(0.99) * square(power * count_);
+        for (int k = 0; k < count_; ++k)
+            dimensions = square(points_[k].im) > 1e-12 * power ? 2 : dimensions;
         real_ = axis(points_.re);
         imaginary_ = S::complex ? axis(points_.im) : Axis{};
         grid_ = (real_.last + 1) * (imaginary_.last + 1) == Real(count_);
@@ -72,23 +74,21 @@ public:
         return found;
     }
 
-    // A step down Godard's cost (|y|² - power)², which lands on the circle from near it.
-    template <class Part>
-    PUCG_INLINE Number<Part, S::complex> towards_circle(Number<Part, S::complex> value) const {
-        const Part scale = Real(1.5) - value.power() / (2 * power), least = Real(0.25) - Part{};
-        return value.scaled(scale > least ? scale : least);
-    }
-
-    int count() const { return count_; }
-    bool on_a_line = false; // as BPSK and PAM are, in a complex filter
-    Real power = 0;
-    Real cell = 0; // the mean squared distance from a point to its nearest neighbour
-
-private:
     struct Axis {
         Real lowest = 0, step = 0, per_step = 0, at_zero = 0, last = 0;
     };
 
+    int count() const { return count_; }
+    Scalar point(int k) const { return points_[k]; }
+    bool is_grid() const { return grid_; }
+    const Axis& real_axis() const { return real_; }
+    const Axis& imaginary_axis() const { return imaginary_; }
+    bool on_a_line = false; // as BPSK and PAM are, in a complex filter
+    int dimensions = 1;     // 1 if all points are real
+    Real power = 0;
+    Real cell = 0; // the mean squared distance from a point to its nearest neighbour
+
+private:
     Axis axis(const Real* values) const {
         const auto [lowest, highest] = std::minmax_element(values, values + count_);
         const Real last = std::round((*highest - *lowest) / spacing_);

@@ -13,18 +13,20 @@ class TimingDetector {
 public:
     explicit TimingDetector(const Layout& layout)
         : taps_(layout.forward_taps * layout.inputs), plain_(taps_), levered_(taps_),
-          places_(taps_) {
+          places_(taps_),
+          turn_{Real(std::cos(two_pi * layout.turn)), Real(std::sin(two_pi * layout.turn))} {
         for (int i = 0; i < taps_; ++i)
             places_.re[i] = Real(i / layout.inputs) / Real(layout.sps) - Real(layout.delay);
     }
 
     // How late the frame was sampled, in symbols times their power. `forward` is what the forward
     // taps gave, and its slope is compared with the error.
-    static double lag(View<Sample> symbols, View<Sample> targets, View<Sample> forward) {
+    double lag(View<Sample> symbols, View<Sample> targets, View<Sample> forward) const {
         Vector sum{};
         for (int i = 1; i < FRAME - 1; i += lanes) {
-            const Vector lags = (symbols.load(i) - targets.load(i))
-                                    .inner(forward.load(i + 1) - forward.load(i - 1));
+            const Vector lags =
+                (symbols.load(i) - targets.load(i))
+                    .inner(forward.load(i + 1) * turn_ - forward.load(i - 1) * turn_.conj());
             sum += S::first(FRAME - 1 - i) ? lags : Vector{};
         }
         return S::total(sum) / (TIMING_SLOPE * (FRAME - 2));
@@ -49,6 +51,7 @@ private:
     const int taps_;
     Array<Sample> plain_, levered_;
     Array<Real> places_; // in symbols from the decision delay
+    const Scalar turn_;
 };
 
 } // namespace

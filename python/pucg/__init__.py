@@ -20,10 +20,10 @@ from pucg.packets.transmitter import PacketTransmitter
 from pucg.receivers.bits import BitMapping
 from pucg.receivers.burst import Burst, BurstReceiver
 from pucg.receivers.equalizer import Equalizer
-from pucg.receivers.phases import State
 from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
 from pucg.settings.constellations import psk, qam, random_symbols
 from pucg.settings.selection import MMax, Periodic, Selection, Sequential, Stochastic
+from pucg.tracking.tracker import State
 from pucg.version import __version__
 
 __all__ = [

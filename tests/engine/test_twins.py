@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pucg
-from helpers import COMPLEX_CHANNEL, QAM16, QPSK, events_of, link, rotated
+from helpers import COMPLEX_CHANNEL, QAM16, QPSK, events_of, link, modulated, rotated
 from pucg.signals import noise
 
 
@@ -26,7 +26,24 @@ def fading():
     return sent, x, {"sps": 1, "num_taps": 11, "feedback_taps": 2}
 
 
-@pytest.mark.parametrize("scene", [drift, dropout, fading])
+def weak():
+    sent, x = link(5000, (1, 0.3j), 11, QAM16, sps=2, ppm=50)
+    return sent, rotated(x, 0.001), {"constellation": QAM16}
+
+
+def phase_noise():
+    sent, x = link(2000, (1, 0.3j), 13, pucg.psk(8))
+    steps = np.random.default_rng(2).normal(0, 0.03, len(x))
+    return sent, x * np.exp(1j * steps.cumsum()), {"constellation": "8psk", "sps": 1}
+
+
+def offset():
+    sent = pucg.random_symbols(QPSK, 2000)
+    x = modulated("oqpsk", sent, 4, 8, np.random.default_rng(0))
+    return sent, x, {"constellation": "oqpsk", "sps": 4}
+
+
+@pytest.mark.parametrize("scene", [drift, dropout, fading, weak, phase_noise, offset])
 def test_every_output_and_event_agrees(monkeypatch, scene):
     sent, x, options = scene()
     settings = {"num_taps": 21, "constellation": QPSK, "training": sent[:300], "sps": 2} | options

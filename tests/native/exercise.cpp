@@ -49,7 +49,7 @@ void exercise(const pucg::Layout& layout, const pucg::Algorithm& algorithm,
             d[n] = x[n * layout.sps] / Sample(2);
         if (hostile && count == 17)
             x[5] = NAN;
-        const auto target = hostile ? pucg::Target(++call % 4) : pucg::Target::known;
+        const auto target = hostile ? pucg::Target(++call % 3) : pucg::Target::known;
         engine->run({count, x.data(), d.data(), target, true, hostile, y.data(), e.data(),
                      taps.empty() ? nullptr : taps.data(), events.data()});
         for (const Sample value : y)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
-from pucg.settings.tuning import LARGEST_CLOCK_ERROR
+from pucg.settings.tuning import ANCHOR, LARGEST_CLOCK_ERROR
 
 MOST_FIT_TAPS = 128
 # Complex multiplications from which OpenBLAS shares a product among threads.
@@ -192,6 +192,7 @@ def _solve(
     solution, left = root @ weights, known - symbols
     missed = min(1.0, max(np.vdot(left, left).real / max(np.vdot(known, known).real, 1e-30), 1e-9))
     free = max(1, length - fitted)
+    error = missed * (length / free) ** 2
 
     by_input = solution[:-1].reshape(layout.inputs, -1)
     all_taps: np.ndarray = np.zeros(layout.size, np.complex128)
@@ -212,7 +213,12 @@ def _solve(
     if layout.dtype.kind != "c":
         offsets, all_taps = offsets.real, all_taps.real
     estimate = found._replace(
-        gains=stretch.gains, offsets=offsets / stretch.gains * clear, taps=all_taps
+        gains=stretch.gains,
+        offsets=offsets / stretch.gains * clear,
+        taps=all_taps,
+        weight=ANCHOR * layout.size * min(2 * error**2, 1),
+        snr=max(0.0, 1 / error - 1),
+        span=length,
     )
 
     # Chernoff's bound on the share of noise that so many free values explain.
@@ -227,4 +233,4 @@ def _solve(
         expected.ramp,
         expected.step,
     )
-    return Fit(estimate, symbols, missed / usual**2, float(chance), plain)
+    return Fit(estimate, symbols, error, float(chance), plain)

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from pucg.blocks.control import ControlledBlock
 from pucg.receivers.equalizer import Equalizer, Events
-from pucg.receivers.phases import State
 from pucg.settings.algorithms import Algorithm
 from pucg.settings.constellations import power
+from pucg.tracking.tracker import State
 
 PATIENCE_SECONDS, PATIENCE_SYMBOLS = 5, 1_000_000
 
@@ -65,6 +65,12 @@ class equalizer_cc(ControlledBlock):
     def locked(self) -> bool:
         return self.core.locked
 
+    def snr_db(self) -> float:
+        return self.core.snr_db
+
+    def ambiguous(self) -> bool:
+        return self.core.ambiguous
+
     def frequency(self) -> float:
         return self.core.frequency
 
@@ -106,15 +112,17 @@ class equalizer_cc(ControlledBlock):
         self, inputs: list[np.ndarray], outputs: list[np.ndarray], tags: list[Any]
     ) -> Events:
         core, read, written = self.core, self.nitems_read(0), self.nitems_written(0)
+        self.radio.note(tags)
         with core.paused():
             taken, given = core.counts
             for tag in tags:
                 if self._training_key is not None and pmt.eq(tag.key, self._training_key):
                     core.retrain(tag.offset - read)
                     self._tag_is_missing = False
+                if self.radio.late(tag):
+                    core.mark_gap(tag.offset - read)
             events = core.run(inputs, *outputs)
             places = [core.locate(taken + tag.offset - read) for tag in tags]
-        self.radio.note(tags)
         for tag, (output, later) in zip(tags, places, strict=True):
             value = self.radio.resampled(tag, core.sps, later)
             self.tag_outputs(

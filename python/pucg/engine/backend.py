@@ -66,6 +66,9 @@ class _NativeEngine:
             layout.pulse,
             layout.input_sps if layout.input_sps != layout.sps else 0,
             layout.steer_clock,
+            1 if layout.points is None else layout.geometry.symmetry,
+            layout.turn,
+            layout.offset,
         )
         self._layout, self._algorithm = layout, algorithm
         self._engine = getattr(native, layout.dtype.name)(shape, _native_settings(algorithm))

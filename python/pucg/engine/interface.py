@@ -9,7 +9,7 @@ import numpy as np
 
 from pucg.engine.pulses import low_pass
 from pucg.settings.algorithms import Algorithm
-from pucg.settings.constellations import Geometry
+from pucg.settings.constellations import Geometry, geometry_of
 
 # Bit k of an engine's flags is event k.
 EVENTS = ("invalid", "outlier", "lull", "restart", "lock", "unlock", "ambiguous", "stir")
@@ -20,12 +20,11 @@ ONE_SAMPLE = 2**32
 
 
 class Target(IntEnum):
-    """What the output is compared with."""
+    """What the output is compared with. Decisions give way to any known values that are numbers."""
 
     NONE = 0
     KNOWN = 1
     DECISION = 2
-    MODULUS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,8 @@ class Layout:
     points: np.ndarray | None = None
     delay: int = 0  # outputs
     steer_clock: bool = False
+    turn: float = 0.0  # as in a Modulation
+    offset: bool = False
 
     @property
     def size(self) -> int:
@@ -61,7 +62,7 @@ class Layout:
     @cached_property
     def geometry(self) -> Geometry:
         assert self.points is not None
-        return Geometry(self.points)
+        return geometry_of(self.points)
 
 
 class Status(NamedTuple):
@@ -73,6 +74,8 @@ class Status(NamedTuple):
     resampling: bool
     position: float  # the input sample of the next output
     step: float  # input samples between outputs
+    snr: float  # of the output, as a ratio
+    score: float  # its log-likelihood against noise, since the start
 
 
 class Estimate(NamedTuple):
@@ -88,12 +91,25 @@ class Estimate(NamedTuple):
     offsets: np.ndarray | None = None  # taken off before the gain
     taps: np.ndarray | None = None  # after the gains, and before the carrier comes off
     weight: float = 0.0  # samples of evidence that the taps count for
+    snr: float = 0.0  # of the output, as a ratio; 0 if unknown
+    span: float = 0.0  # outputs that the carrier and the clock rest on
+    hold: bool = False  # nothing is learned until the signal has locked
 
     def after(self, outputs: int) -> "Estimate":
         return self._replace(
             position=self.position + outputs * self.step,
             phase=(self.phase + (self.frequency + self.ramp * outputs / 2) * outputs) % 1,
             frequency=self.frequency + self.ramp * outputs,
+        )
+
+    def mirrored(self) -> "Estimate":
+        """For the conjugate of the input."""
+        return self._replace(
+            phase=-self.phase,
+            frequency=-self.frequency,
+            ramp=-self.ramp,
+            offsets=None if self.offsets is None else self.offsets.conj(),
+            taps=None if self.taps is None else self.taps.conj(),
         )
 
     def carrier(self, count: int) -> np.ndarray:
@@ -112,6 +128,9 @@ class Estimate(NamedTuple):
 
 class Engine(Protocol):
     """A run fills the arrays from entry `at` on, and stops after the first output with an event."""
+
+    def status(self) -> tuple:
+        """The fields of a Status."""
 
     def read_taps(self) -> np.ndarray: ...
 
@@ -164,24 +183,18 @@ class EqualizerEngine(Engine, Protocol):
         one's flags, and the position and step of the next.
         """
 
-    def status(self) -> tuple:
-        """The fields of a Status."""
-
     def start(self, estimate: Estimate) -> None:
         """Forget everything, and take up a signal with empty lines."""
 
     def estimate(self, kept: bool) -> tuple:
         """The fields of an Estimate for the next output: as they are, or as last proved good."""
 
-    def steer_carrier(self, phase: float, frequency: float) -> None:
-        """Turn the carrier on by `phase` cycles and set its frequency in cycles an output.
+    def turn_carrier(self, phase: float) -> None:
+        """By so many cycles."""
 
-        The kept state is forgotten.
-        """
+    def cancel_image(self, index: int, share: complex) -> None:
+        """From now on, take `share` times its conjugate off this input: its I/Q image."""
 
     def lead_clock(self, step: float, catching_up: float, outputs: int) -> None:
         """Set the step. For about so many outputs the clock's own loop rests, and the step is
         longer by the share `catching_up`."""
-
-    def read_outputs(self, count: int) -> np.ndarray:
-        """The last few outputs: 48 at most."""

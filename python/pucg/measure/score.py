@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from pucg.measure.plots import ErrorCurve, draw_constellation, draw_taps, figure
-from pucg.receivers.beats import LONG_LOOK
 from pucg.receivers.equalizer import Equalizer, Events
 from pucg.recording import Recording
 from pucg.settings.constellations import Geometry, power
 from pucg.signals import decibels
+from pucg.tracking.lock import LONG_LOOK
 
 SHOWN = 3000
 

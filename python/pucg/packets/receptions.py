@@ -143,8 +143,10 @@ class DecidedReception:
 
     def _finish(self, data: bytes | None, noise: float) -> None:
         self.over, status = True, self._reception.status()
+        # Where many decisions are wrong, the distance from them flatters.
+        snr = status.snr if noise > self._reception.geometry.cell / 16 else 1 / max(noise, 1e-10)
         if data is not None:
-            self.payload = Payload(data, 1 / max(noise, 1e-10), status.frequency, status.step)
+            self.payload = Payload(data, snr, status.frequency, status.step)
 
 
 class TurboReception:

@@ -1,7 +1,7 @@
 """Constellations: making them, checking them, and deciding on them."""
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from pucg.settings.checks import finite_copy, whole_number
 
 MAX_POINTS = 4096
+MAX_FRAME = 2**17
 
 
 def power(values: np.ndarray) -> float:
@@ -33,17 +34,70 @@ def qam(order: int) -> np.ndarray:
     return points / np.sqrt(power(points))
 
 
-NAMED = {"bpsk": psk(2), "qpsk": psk(4), "8psk": psk(8)} | {
-    f"{order}qam": qam(order) for order in (4, 16, 64, 256)
+# DVB-S2 (ETSI EN 302 307): each point's ring and its angle in degrees, in the order of its bits.
+_APSK_LABELS = {
+    16: ("1111111111110000", "45 -45 135 -135 15 -15 165 -165 75 -75 105 -105 45 -45 135 -135"),
+    32: (
+        "11111111222222221010101022222222",
+        "45 75 -45 -75 135 105 -135 -105 22.5 67.5 -45 -90 135 90 -157.5 -112.5 "
+        "15 45 -15 -45 165 135 -165 -135 0 45 -22.5 -67.5 157.5 112.5 180 -135",
+    ),
 }
+# Its outer rings' radii over the inner one's, for each code rate.
+RING_RATIOS: dict[int, dict[str, tuple[float, ...]]] = {
+    16: {"2/3": (3.15,), "3/4": (2.85,), "4/5": (2.75,), "5/6": (2.70,), "8/9": (2.60,),
+         "9/10": (2.57,)},
+    32: {"3/4": (2.84, 5.27), "4/5": (2.72, 4.87), "5/6": (2.64, 4.64), "8/9": (2.54, 4.33),
+         "9/10": (2.53, 4.30)},
+}  # fmt: skip
+
+
+def apsk(order: int, code_rate: str = "3/4") -> np.ndarray:
+    """DVB-S2's 16-APSK or 32-APSK of unit power, with the ring ratios of this code rate."""
+    if order not in RING_RATIOS:
+        raise ValueError(f"order must be 16 or 32, not {order}")
+    if code_rate not in RING_RATIOS[order]:
+        raise ValueError(f"{order}-APSK's code rate is one of {', '.join(RING_RATIOS[order])}")
+    rings, degrees = _APSK_LABELS[order]
+    radii = np.array([1, *RING_RATIOS[order][code_rate]])[list(map(int, rings))]
+    points = radii * np.exp(1j * np.radians(list(map(float, degrees.split()))))
+    return points / np.sqrt(power(points))
+
+
+class Modulation(NamedTuple):
+    """How symbols are sent, beside their points."""
+
+    turn: float = 0.0  # cycles by which each is turned on from the last
+    offset: bool = False  # they are real, and their pulses overlap in quadrature
+    paired: bool = False  # two such real symbols make one of the user's
+
+
+MODULATIONS = {
+    "pi2bpsk": Modulation(1 / 4),
+    "pi4qpsk": Modulation(1 / 8),
+    "msk": Modulation(1 / 4, offset=True),
+    "oqpsk": Modulation(1 / 4, offset=True, paired=True),
+}
+NAMED = (
+    {"bpsk": psk(2), "qpsk": psk(4), "8psk": psk(8)}
+    | {f"{order}qam": qam(order) for order in (4, 16, 64, 256)}
+    | {"pi2bpsk": psk(2), "pi4qpsk": psk(4), "msk": psk(2), "oqpsk": psk(4)}
+    | {f"{order}apsk": apsk(order) for order in RING_RATIOS}
+)
+
+
+def modulation_of(constellation: Any) -> Modulation:
+    name = constellation.lower() if isinstance(constellation, str) else ""
+    return MODULATIONS.get(name, Modulation())
 
 
 def as_points(constellation: Any, dtype: DTypeLike = np.complex128) -> np.ndarray:
     """The points of an array, a name such as "qpsk", or a GNU Radio constellation object."""
     if isinstance(constellation, str):
-        if constellation.lower() not in NAMED:
+        name, _, code_rate = constellation.lower().partition(":")
+        if name not in NAMED or (code_rate and not name.endswith("apsk")):
             raise ValueError(f"unknown constellation {constellation!r}; try {', '.join(NAMED)}")
-        constellation = NAMED[constellation.lower()]
+        constellation = apsk(len(NAMED[name]), code_rate) if code_rate else NAMED[name]
     elif hasattr(constellation, "points"):
         if (dimensions := getattr(constellation, "dimensionality", lambda: 1)()) != 1:
             raise ValueError(f"constellation has dimensionality {dimensions}, but must have 1")
@@ -89,6 +143,23 @@ def as_training(training: ArrayLike | None, points: np.ndarray) -> np.ndarray:
         f"the training has {ratio:.3g} times the constellation's power, and its points do not show "
         "what scale is meant; give it at the scale of the payload"
     )
+
+
+def as_frame(frame: ArrayLike, points: np.ndarray) -> np.ndarray:
+    """One frame's symbols, with NaN for data. The known ones need not be among the points."""
+    symbols = np.asarray(frame)
+    if symbols.ndim != 1 or not 2 <= len(symbols) <= MAX_FRAME or symbols.dtype.kind not in "fc":
+        raise ValueError(f"frame must be 2 to {MAX_FRAME} symbols in a row, with NaN for data")
+    known = ~np.isnan(symbols)
+    if not known.any():
+        raise ValueError("frame has no known symbol")
+    checked = np.full(len(symbols), np.nan, points.dtype)
+    checked[known] = finite_copy("frame", np.real_if_close(symbols[known]), points.dtype)
+    if not 0.1 < (ratio := power(checked[known]) / power(points)) < 10:
+        raise ValueError(
+            f"frame has {ratio:.3g} times the constellation's power; give it at the payload's scale"
+        )
+    return checked
 
 
 def random_symbols(constellation: Any, count: int, seed: Any = 0) -> np.ndarray:
@@ -142,6 +213,11 @@ class Geometry:
         return power(np.array(gaps))
 
     @cached_property
+    def dimensions(self) -> int:
+        """1 if all the points are real."""
+        return 1 + bool((self.points.imag**2 > 1e-12 * self.power).any())
+
+    @cached_property
     def symmetry(self) -> int:
         """The number of rotations that leave it looking the same."""
         moved = np.count_nonzero(self.points)
@@ -185,3 +261,13 @@ class Geometry:
     def evm(self, symbols: np.ndarray) -> float:
         """The rms distance from the nearest points, as a fraction of the constellation's rms."""
         return (power(symbols - self.decide(symbols)) / self.power) ** 0.5
+
+
+@lru_cache(maxsize=16)
+def _geometry(points: bytes) -> Geometry:
+    return Geometry(np.frombuffer(points, np.complex128))
+
+
+def geometry_of(points: np.ndarray) -> Geometry:
+    """Shared, since its properties take longer to work out than a short burst does."""
+    return _geometry(points.astype(np.complex128).tobytes())

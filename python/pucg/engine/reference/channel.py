@@ -25,6 +25,7 @@ def can_track(layout: Layout) -> bool:
     )
     return (
         inside
+        and not layout.offset
         and layout.sps * layout.inputs <= t.MOST_TRACKED_PHASES
         and layout.size <= t.MOST_TRACKED_TAPS
     )

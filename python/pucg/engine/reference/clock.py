@@ -16,9 +16,10 @@ from pucg.settings import tuning as t
 from pucg.settings.tuning import FRAME
 
 
-def lag_of(symbols: np.ndarray, targets: np.ndarray, forward: np.ndarray) -> float:
+def lag_of(symbols: np.ndarray, targets: np.ndarray, forward: np.ndarray, turn: float) -> float:
     """How late a frame was sampled, in symbols times their power: the error against the slope."""
-    return inner((symbols - targets)[1:-1], forward[2:] - forward[:-2]) / (
+    rotor = np.exp(2j * np.pi * turn)
+    return inner((symbols - targets)[1:-1], forward[2:] * rotor - forward[:-2] / rotor) / (
         t.TIMING_SLOPE * (FRAME - 2)
     )
 
@@ -47,7 +48,7 @@ class Clock:
         self.loop = Narrowing(
             pole_for(t.CLOCK_NARROWEST, FRAME, 2),
             widest,
-            min(widest, pole_for(t.CLOCK_FIRST, FRAME, 2)),
+            min(widest, pole_for(t.CLOCK_FIRST, FRAME, 2), 4 * FRAME / (estimate.span + 1)),
         )
         self.resampling = bool(self.half_width) and (estimate.resampling or self.nominal != 1)
         self.sample, self.fraction, self.stretch = floor(estimate.position), 0, 0.0
@@ -90,16 +91,23 @@ class Clock:
         if self.frames <= t.HOME_FRAMES:
             self.home = self.place
 
-    def steer(self, lag: float, error: float, moving: bool, fades: bool) -> None:
+    def steer(
+        self, lag: float, error: float, clarity: float, share: float, moving: bool, fades: bool
+    ) -> None:
         """`error` is the error power as a share of the symbols'. In a channel that `fades`, the lag
         is mostly not the clock's."""
         moved, rms = self.place - self.home, sqrt(max(error, 1e-3))
-        variance = rms**2 / (FRAME * t.TIMING_SLOPE**2)
+        variance = rms**2 / (clarity * share**3 * FRAME * t.TIMING_SLOPE**2)
+        lag /= clarity * share**2
+        # On a weak link, drift would do harm before it showed.
+        blind_to_drift = t.CLOCK_WAKES * variance > 4 * t.LAG_UPDATES * t.HARMFUL_LAG**2
+        if not self.awake and not moving and blind_to_drift:
+            self._wake(0)
         if not self.awake:
             return self._watch(lag, moved, inf if fades else variance, fades)
-        late = clamp(lag, 0.25) + t.TAP_PULL * rms * moved
+        late = clamp(lag, 0.25 + 2 * sqrt(variance)) + t.TAP_PULL * rms * moved
         self.loop.update(0 if fades else late, variance)
-        pole = self.loop.pole
+        pole = min(self.loop.pole, t.HARMFUL_LAG**2 / (2 * variance))
         slow = (
             max(pole_for(t.TAP_LOOP, FRAME, 2), 2 / (self.frames + 4 * t.LAG_UPDATES))
             if moving
@@ -112,7 +120,11 @@ class Clock:
         self.lags = min(self.lags + 1, 4 * t.LAG_UPDATES)
         self.mean_lag += (lag - self.mean_lag) / self.lags
         outputs = FRAME * max(self.frames, self.lags)
-        if self.mean_lag**2 * self.lags > t.CLOCK_WAKES * variance:
+        # Over the first frames, a fade that has not shown yet looks the same.
+        if (
+            self.mean_lag**2 * self.lags * min(1, self.lags / t.HOME_FRAMES)
+            > t.CLOCK_WAKES * variance
+        ):
             self._wake(-2 * self.mean_lag / min(outputs, 4 * t.LAG_UPDATES * FRAME))
         elif abs(moved) > t.TAPS_MOVED + t.FADING_WANDER * fades:
             self._wake(-moved / (outputs + 2 * t.LAG_UPDATES * FRAME))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pucg.engine.interface import LULL, RESTART, STIR, Estimate, Layout, Target
 from pucg.engine.reference.adapter import Adapter, filtered, scrubbed
-from pucg.engine.reference.carrier import Carrier
+from pucg.engine.reference.carrier import Carrier, doubtful_variance
 from pucg.engine.reference.channel import ChannelTracker, can_track
 from pucg.engine.reference.clock import Clock, lag_of, place_of
 from pucg.engine.reference.fallback import Fallback, Kept
@@ -15,7 +15,7 @@ from pucg.engine.reference.interpolator import Interpolator
 from pucg.engine.reference.learners import learner_for
 from pucg.engine.reference.level import Level
 from pucg.engine.reference.lines import Lines, energy, longest_block
-from pucg.engine.reference.lock import Lock
+from pucg.engine.reference.score import Outputs, Score
 from pucg.engine.reference.screen import Screen
 from pucg.settings import tuning as t
 from pucg.settings.algorithms import Algorithm, ExactCG
@@ -32,6 +32,10 @@ class EqualizerLoop:
         self.interpolator = None if layout.pulse is None else Interpolator(layout.pulse)
         self.adapter, self.method = Adapter(layout.size, layout.dtype), Algorithm
         self.tracker: ChannelTracker | None = None  # while it is awake
+        # Variances of the phase: one that no decision notices, and one that makes a slip plausible.
+        self.harmless = t.HARMLESS_PHASE * self.geometry.cell / self.geometry.power / tau**2
+        self.doubtful = doubtful_variance(self.geometry.symmetry)
+        self.images = np.zeros(layout.inputs, layout.dtype)
         self.configure(algorithm)
         self.start(Estimate(0.0, layout.input_sps))
 
@@ -54,17 +58,20 @@ class EqualizerLoop:
         self.lines = Lines(layout, longest_block(layout.size) + 2 * t.CHANNEL_SPAN)
         self.level, self.clock = Level(layout.inputs, estimate), Clock(layout, estimate)
         self.screen = Screen(layout.span, layout.inputs, layout.dtype)
-        self.carrier = Carrier(estimate.phase, estimate.frequency, estimate.ramp)
-        self.lock, self.fallback = Lock(self.geometry), Fallback()
-        # The frame so far: outputs, targets, forward parts, and errors before the carrier.
-        self.symbols, self.targets, self.forward, self.biases = np.zeros((4, FRAME), layout.dtype)
+        self.carrier = Carrier(estimate.phase, estimate.frequency, estimate.ramp, estimate.span)
+        self.score, self.fallback = Score(layout, estimate.snr), Fallback()
+        self.outputs = Outputs(layout.dtype)
+        # The outputs' forward parts, and their errors before the carrier.
+        self.forward, self.biases = np.zeros((2, FRAME), layout.dtype)
         self.count, self.target = 0, int(Target.NONE)
-        self.adapting = self.holding = False
+        self.adapting, self.holding = False, estimate.hold
         self.frozen_rotor = self._rotors(1)[0]
         self.adapter.taps[self.lines.shown] = (
             0 if estimate.taps is None else self._typed(estimate.taps)
         )
         self._restart(estimate.weight)
+        if self.holding:
+            self._keep(0)
 
     def _restart(self, weight: float) -> None:
         self.adapter.restart(weight)
@@ -93,16 +100,18 @@ class EqualizerLoop:
         return self.adapter.learner.hurried or self.fades
 
     def status(self) -> tuple:
-        lock, clock = self.lock, self.clock
+        score, clock = self.score, self.clock
         return (
             self.carrier.frequency,
-            lock.mse,
-            lock.locked,
+            score.mse,
+            score.locked,
             self.holding,
             self.moving,
             clock.resampling,
             clock.position,
             clock.step,
+            score.snr,
+            score.total,
         )
 
     def estimate(self, kept: bool) -> tuple:
@@ -118,17 +127,18 @@ class EqualizerLoop:
                 (old.taps if old else self.lead)[self.lines.shown].astype(complex),
             ),
             t.ANCHOR * self.layout.size,
+            self.score.snr,
         )
 
-    def steer_carrier(self, phase: float, frequency: float) -> None:
-        self.carrier.steer(phase, frequency, self.count % GROUP)
-        self.fallback = Fallback()
+    def turn_carrier(self, phase: float) -> None:
+        self.carrier.phase += phase
+        self.fallback.turn(phase)
+
+    def cancel_image(self, index: int, share: complex) -> None:
+        self.images[index] = self._typed(np.array(share))
 
     def lead_clock(self, step: float, catching_up: float, outputs: int) -> None:
         self.clock.lead(step, catching_up, outputs)
-
-    def read_outputs(self, count: int) -> np.ndarray:
-        return self.symbols[np.arange(self.count - count, self.count) % FRAME]
 
     def _user_scales(self, count: int = 1) -> np.ndarray:
         """Users see the taps with the gains, and with the carrier that they last adapted under."""
@@ -190,13 +200,17 @@ class EqualizerLoop:
             if taps is not None:
                 taps[part] = self._shown_taps(made)
             self._make_outputs(slots, None if known is None else known[known_at + done :][:made])
-            finite = scrubbed if self.layout.guard else np.asarray
-            symbols[part] = finite(self.symbols[slots])
+            shown, decisions = self.outputs.symbols[slots], self.outputs.decisions[slots]
+            symbols[part] = self._shown(shown)
             if error is not None:
-                error[part] = finite(self.targets[slots] - self.symbols[slots])
+                error[part] = self._shown((decisions - shown) * (target != Target.NONE))
             done, staged = done + made, staged - made
             flags = self._after_outputs(made, track_carrier, track_clock)
         return done, flags, self.clock.position, self.clock.step
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        values = values.real if self.layout.offset else values
+        return scrubbed(values) if self.layout.guard else values
 
     def _begin_stretch(self, target: int, adapt: bool) -> None:
         adapting, known = adapt and target != Target.NONE, target == Target.KNOWN
@@ -204,20 +218,22 @@ class EqualizerLoop:
             self.frozen_rotor = self._rotors(1)[0] if self.adapting else self.frozen_rotor
             self.adapting = adapting
             self.adapter.drop()
-        self.holding &= not known
-        if known and self.target == Target.DECISION and self.tracker and not self.lock.locked:
+        if known and self.holding:  # they overrule the kept state, which may lie otherwise
+            self.fallback, self.holding = Fallback(), False
+        astray = not self.score.locked or self.score.unclear
+        if known and self.target == Target.DECISION and self.tracker and astray:
             self.tracker.doubt()
         self.target = target
         self.learning = (
-            adapting and not self.holding and (known or self.lock.varied or not self.layout.guard)
+            adapting and not self.holding and (known or self.score.varied or not self.layout.guard)
         )
         # Until the memory has had time to tell, the channel may be moving.
-        if self.learning and target != Target.MODULUS and self.fresh:
+        if self.learning and self.fresh:
             self.fresh, self.tracker = (
                 False,
                 ChannelTracker(self.layout) if self.may_track else None,
             )
-        self.lock.targets.add(target)
+        self.score.targets.add(target)
 
     def _stage(self, x: np.ndarray, first: int, outputs: int) -> None:
         clock, sps, at = self.clock, self.layout.sps, self.clock.sample - first
@@ -228,6 +244,11 @@ class EqualizerLoop:
         else:
             x = x[:, at : at + outputs * sps]
         rows = [self.level.condition(index, row) for index, row in enumerate(x)]
+        if self.images.any():
+            rows = [
+                row - np.einsum("n,->n", row.conj(), image)
+                for row, image in zip(rows, self.images, strict=True)
+            ]
         if self.layout.guard:
             rows = [
                 self.screen.check(index, row, self.count % FRAME, sps)
@@ -247,61 +268,63 @@ class EqualizerLoop:
                 ),
                 slot % GROUP,
             )
-        period = self.tracker.interval if self.tracker else GROUP
+        period = (
+            1 if self.carrier.every_symbol else self.tracker.interval if self.tracker else GROUP
+        )
         return min(
             most, adapter.length - adapter.filled, period - slot % period, self.screen.room(slot)
         )
 
-    def _aim(self, symbols: np.ndarray) -> np.ndarray:
-        if self.target == Target.MODULUS:
-            # A step down Godard's cost (|y|² - power)², which lands on the circle from near it.
-            return symbols * np.fmax(0.25, 1.5 - np.abs(symbols) ** 2 / (2 * self.geometry.power))
-        return (
-            self._typed(self.geometry.decide(symbols))
-            if self.target == Target.DECISION
-            else symbols
-        )
-
-    def _make_outputs(self, slots: slice, known: np.ndarray | None) -> None:
+    def _make_outputs(self, slots: slice, given: np.ndarray | None) -> None:
         lines, taps, count = self.lines, self.lead, slots.stop - slots.start
         lines.forward.advance(count)
-        rotors, raw = (
-            self._rotors(count),
-            filtered(lines.forward.regressors(count), taps[: lines.forward_size]),
-        )
-        self.forward[slots], targets, turned = (
-            _times(raw, rotors.conj()),
-            np.empty_like(raw),
-            np.zeros_like(raw),
-        )
+        rotors, aimed = self._rotors(count), self.target != Target.NONE
+        raw = filtered(lines.forward.regressors(count), taps[: lines.forward_size])
+        self.forward[slots], decisions = _times(raw, rotors.conj()), np.zeros_like(raw)
+        known = np.zeros(count, bool) if given is None else ~np.isnan(given.real)
         # With feedback, each output needs the decision before it.
         for part in (
             [slice(k, k + 1) for k in range(count)] if self.layout.feedback_taps else [slice(None)]
         ):
             if self.layout.feedback_taps:
                 raw[part] += filtered(lines.feedback.regressors(1), taps[lines.forward_size :])
-            targets[part] = (
-                self._aim(_times(raw[part], rotors[part].conj())) if known is None else known[part]
-            )
-            if self.target != Target.NONE:
-                # Turning the target instead of the input keeps the shift structure of u.
-                turned[part] = _times(targets[part], rotors[part])
+            if aimed:
+                unbiased = _times(raw[part], rotors[part].conj()) / self.score.model.gain
+                decisions[part] = self._typed(self.geometry.decide(unbiased))
+            if given is not None:
+                np.copyto(decisions[part], given[part], where=known[part])
             if self.layout.feedback_taps:
-                lines.feedback.stage(turned[None, part])
+                lines.feedback.stage(_times(decisions[part], rotors[part])[None])
                 lines.feedback.advance(1)
-        self.symbols[slots], self.targets[slots], self.biases[slots] = (
-            _times(raw, rotors.conj()),
-            targets,
-            turned - raw,
+        outputs, symbols = self.outputs, _times(raw, rotors.conj())
+        means = self.score.expected(symbols, decisions, known) if aimed else decisions
+        outputs.symbols[slots], outputs.decisions[slots] = symbols, decisions
+        outputs.means[slots], outputs.known[slots] = means, known
+        # The paper's algorithms learn from hard decisions, as they do there. Turning the target
+        # instead of the input keeps the shift structure of u.
+        turned = _times(
+            means if self.method is ExactCG or self.layout.offset else decisions, rotors
         )
-        direct = raw
+        self.biases[slots], direct = turned - raw, raw
         if self.tracker:
             other = filtered(
                 lines.regressors(count), self.adapter.taps if self.leading else self.tracker.taps
             )
             own, direct = (raw, other) if self.leading else (other, raw)
-            self.tracker.observe(slots.start % GROUP, turned, turned - own, turned - direct)
+            decided = _times(decisions, rotors)
+            self.tracker.observe(slots.start % GROUP, decided, decided - own, decided - direct)
         self.adapter.record(turned, turned - direct)
+        if self.carrier.every_symbol and aimed and energy(symbols) < t.JOLT * self.geometry.power:
+            self._correct_carrier(slots)
+
+    def _correct_carrier(self, slots: slice) -> None:
+        score, means, count = self.score, self.outputs.means[slots], slots.stop - slots.start
+        along = complex(np.vdot(means, self.outputs.symbols[slots] - means)) * score.phase_slope
+        information = score.phase_information(count, int(self.outputs.known[slots].sum()))
+        each, first = score.phase_information(1, 0), slots.start % GROUP
+        self.carrier.correct(
+            along.imag, along.real, information, each, self.doubtful / 4, first, count
+        )
 
     def _after_outputs(self, made: int, track_carrier: bool, track_clock: bool) -> int:
         self.count += made
@@ -325,10 +348,15 @@ class EqualizerLoop:
         block, learner = self.adapter.close(self.lines, self.count), self.adapter.learner
         if not self.learning or not self.screen.clean_since(self.count - block.count):
             return
-        block.steady = self.target == Target.MODULUS
+        # Unclear decisions say little about lag, and a short memory would only chase their noise.
+        unit = max(self.layout.size, t.FEWEST_TUNED_TAPS)
+        block.least_memory = self.score.weakness * t.LONGEST_MEMORY * unit
         block.negligible = t.NEGLIGIBLE_SYMBOL_ERROR * self.geometry.cell / self.geometry.power
         # An error far above the recent one is a disturbance, until it has lasted.
-        error, usual = energy(block.errors), (t.RISEN_ERROR * block.count + GROUP) * self.lock.noise
+        error, usual = (
+            energy(block.errors),
+            (t.RISEN_ERROR * block.count + GROUP) * self.score.noise,
+        )
         if self.layout.guard and not error < usual and not self.leading:
             block.weight = usual / error
             if not block.weight > (0 if learner.block_length() else 0.1):
@@ -336,31 +364,28 @@ class EqualizerLoop:
         learner.learn(block, self.adapter.taps)
 
     def _end_group(self, track: bool) -> None:
-        group, power = (
-            slice((self.count - GROUP) % FRAME, (self.count - 1) % FRAME + 1),
-            self.geometry.power,
-        )
-        errors = self.symbols[group] - self.targets[group]
-        error = energy(errors) / GROUP if self.target in (Target.KNOWN, Target.DECISION) else power
-        along = complex(np.vdot(self.targets[group], errors)) / (GROUP * power)
+        first, power, outputs = (self.count - GROUP) % FRAME, self.geometry.power, self.outputs
+        group, aimed = slice(first, first + GROUP), self.target != Target.NONE
+        errors = outputs.symbols[group] - outputs.decisions[group]
+        whole = energy(errors.real if self.layout.offset else errors) / GROUP if aimed else power
+        error = energy(errors.real) / GROUP if aimed and self.geometry.dimensions == 1 else whole
+        turn = float(np.vdot(outputs.means[group], outputs.symbols[group]).imag)
+        tracked = track and aimed and self.layout.dtype.kind == "c"
         # Also false for a NaN. Such a group says nothing about the phase.
-        if track and error < power and (self.lock.close or not self.holding):
+        if tracked and whole < 2 * power and not self.carrier.every_symbol:
             if self.tracker and self.fades:
                 self.carrier.lean(self.tracker.rotation)
-            self.carrier.correct(
-                along.imag / tau, along.real / tau, self.lock.noise / power / (2 * GROUP * tau**2)
-            )
-        self.carrier.coast(GROUP)
-        self.lock.end_group(error, along.imag)
+            self._correct_carrier(group)
+        information = self.score.phase_information(1, 0)
+        self.carrier.end_group(tracked, self.leading and self.learning, information, self.harmless)
+        self.score.end_group(whole, error, turn / (power * GROUP), self.moving)
         if self.tracker and self.learning:
             self.tracker.end_group(self.moving)
 
     def _end_frame(self, track_clock: bool) -> int:
-        layout, lock, known = self.layout, self.lock, self.target == Target.KNOWN
-        flags = lock.end_frame(self.symbols, self.targets)
-        sound = self.screen.clean_since(self.count - FRAME) and (
-            known or self.target == Target.DECISION
-        )
+        layout, score = self.layout, self.score
+        flags = score.end_frame(self.outputs, bool(self.carrier.covariance[0, 0] > self.doubtful))
+        sound = self.screen.clean_since(self.count - FRAME) and self.target != Target.NONE
         for index, x in enumerate(self.lines.forward.last(FRAME * layout.sps).T):
             if layout.guard:
                 self.screen.follow(index, energy(x) / len(x))
@@ -369,24 +394,19 @@ class EqualizerLoop:
                     index,
                     complex(x.mean()),
                     energy(x) / len(x),
-                    sound and lock.close and lock.varied,
+                    sound and score.locked,
                 )
-                and not lock.locked
+                and not score.locked
             ):
                 flags |= STIR
         self.screen.end_frame(self.count)
-        telling = (
-            sound
-            and lock.varied
-            and not self.holding
-            and (lock.error < self.geometry.power / 2 if known else lock.near)
-        )
+        telling = sound and score.varied and not self.holding and score.telling
         led = self.clock.count_led_frame()
         if layout.steer_clock and telling:
             self._steer_clock(track_clock and not led)
         else:
             self.clock.coast()
-        if self.learning and self.may_track and self.target != Target.MODULUS:
+        if self.learning and self.may_track:
             if not self.tracker:
                 self.tracker = ChannelTracker(layout) if self.moving else None
             elif not self.tracker.end_frame(self.moving):
@@ -396,7 +416,7 @@ class EqualizerLoop:
         if telling:
             self.level.follow_offset(
                 complex(self.biases.mean()),
-                lock.noise / FRAME,
+                score.noise / FRAME,
                 self.lead[: self.lines.forward_size],
             )
         return flags | self._keep_or_go_back()
@@ -406,40 +426,30 @@ class EqualizerLoop:
             GROUP if self.clock.frames >= t.HOME_FRAMES else FRAME
         )
         place = place_of(self.layout, regressors, self.lead[: self.lines.forward_size])
-        lag = lag_of(self.symbols, self.targets, self.forward) / self.geometry.power
+        outputs, score, power = self.outputs, self.score, self.geometry.power
+        lag = lag_of(outputs.symbols, outputs.means, self.forward, self.layout.turn) / power
         if isfinite(place):
             self.clock.locate(place)
         if track and isfinite(lag):
-            self.clock.steer(lag, self.lock.mse / self.geometry.power, self.moving, self.fades)
+            self.clock.steer(
+                lag, score.mse / power, score.tap_clarity, score.share, self.moving, self.leading
+            )
         else:
             self.clock.coast()
 
     def _keep_or_go_back(self) -> int:
         """When lock goes in a still channel, the kept state waits for its signal, at any level."""
-        lock, level, flags = self.lock, self.level, 0
-        self.holding &= not lock.locked
-        if lock.close and not self.holding and (lock.locked or self.fallback.kept):
-            self.fallback.after_good_frame(
-                lambda: Kept(
-                    self.lead.copy(),
-                    deepcopy(self.carrier),
-                    [*level.settings],
-                    self.count,
-                    self.clock.step,
-                    not self.fades,
-                )
-            )
+        score, level, flags = self.score, self.level, 0
+        if self.holding:
+            self._hold_carrier()
+        self.holding &= not score.locked
+        if score.locked:
+            self._keep(score.gained)
         else:
             self.fallback.after_bad_frame()
         kept = self.fallback.kept
-        lost = (
-            not lock.locked
-            and not lock.near
-            and self.target == Target.DECISION
-            and kept is not None
-            and kept.still
-        )
-        if (lost and not self.holding) or not (lock.close or isfinite(energy(self.lead))):
+        lost = score.refuted and self.target == Target.DECISION and kept is not None and kept.still
+        if (lost and not self.holding) or (score.refuted and not isfinite(energy(self.lead))):
             flags = self._go_back(kept, lost)
         elif self.adapter.learner.wound_up(level.recent[0].variance * level.settings[0].gain ** 2):
             self._restart(t.ANCHOR * self.layout.size)
@@ -449,6 +459,23 @@ class EqualizerLoop:
             level.restore(index, setting)
             self.screen.rescale(index, (level.settings[index].gain / before) ** 2)
         return flags
+
+    def _keep(self, evidence: float) -> None:
+        def describe() -> Kept:
+            carrier, level = deepcopy(self.carrier), [*self.level.settings]
+            return Kept(
+                self.lead.copy(), carrier, level, self.count, self.clock.step, not self.leading
+            )
+
+        self.fallback.after_good_frame(evidence, describe)
+
+    def _hold_carrier(self) -> None:
+        """The phase is free to find the signal, but only at the symmetry nearest the kept one."""
+        assert self.fallback.kept
+        kept, symmetry = self.fallback.kept.carrier_at(self.count), self.geometry.symmetry
+        self.carrier.phase -= round((self.carrier.phase - kept.phase) * symmetry) / symmetry
+        if self.score.refuted:  # with all the doubt of a new start
+            self.carrier = Carrier(self.carrier.phase, kept.frequency, kept.ramp)
 
     def _go_back(self, kept: Kept | None, hold: bool) -> int:
         self.holding, self.adapter.taps[:] = hold, kept.taps if kept else 0

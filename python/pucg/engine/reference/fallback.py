@@ -9,7 +9,7 @@ import numpy as np
 
 from pucg.engine.reference.carrier import Carrier
 from pucg.engine.reference.level import Setting
-from pucg.settings.tuning import PROOF_FRAMES
+from pucg.settings.tuning import MOST_EVIDENCE, PROOF_FRAMES, STEP_VARIANCES
 
 
 class Kept(NamedTuple):
@@ -22,7 +22,8 @@ class Kept(NamedTuple):
 
     def carrier_at(self, clock: int) -> Carrier:
         carrier = deepcopy(self.carrier)
-        carrier.drop_doubtful_ramp()
+        # Over a long gap, a ramp that is only noise does more harm than none.
+        carrier.ramp *= not carrier.ramp**2 < STEP_VARIANCES * carrier.covariance[2, 2]
         carrier.coast(clock - self.clock)
         return carrier
 
@@ -34,12 +35,15 @@ class Fallback:
 
     def after_bad_frame(self) -> None:
         self.next: Kept | None = None
-        self.good_frames = 0
+        self.proof = 0.0  # evidence since `next`
 
-    def after_good_frame(self, describe: Callable[[], Kept]) -> None:
+    def turn(self, phase: float) -> None:
+        for each in filter(None, (self.kept, self.next)):
+            each.carrier.phase += phase
+
+    def after_good_frame(self, evidence: float, describe: Callable[[], Kept]) -> None:
+        self.proof += min(evidence, MOST_EVIDENCE / PROOF_FRAMES)
         if self.kept is None:
             self.kept = describe()
-            return
-        self.good_frames += 1
-        if self.good_frames % PROOF_FRAMES == 0:
-            self.kept, self.next = self.next or self.kept, describe()
+        elif self.proof >= MOST_EVIDENCE:
+            self.kept, self.next, self.proof = self.next or self.kept, describe(), 0.0

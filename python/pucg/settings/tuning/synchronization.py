@@ -8,17 +8,7 @@ LAG_VARIANCES = 9.0
 LAG_UPDATES = 8
 # Otherwise its memory grows by this share of the time that passes, as in a least-squares fit.
 NARROWING = 0.25
-# The widest that one update a group allows; at the start; and where noise no longer matters.
-CARRIER_WIDEST = 0.025
-CARRIER_FIRST = 0.016
-CARRIER_NARROWEST = 2e-4
-# Fading disturbs size and phase alike. If phase has the larger error this often, it is the carrier.
-RESTLESS = 0.6
-# A channel tracker hides the phase error, so its mean rotation steers the carrier, at this
-# bandwidth. Ramps below this, in cycles a symbol squared, are then taken for fading.
-ROTATION_LOOP = 1.5e-4
-FALSE_RAMP = 1e-5
-# As for the carrier, with one update a frame.
+# The clock's loop: the widest that one update a frame allows, the first, and the narrowest.
 CLOCK_WIDEST = 3e-3
 CLOCK_FIRST = 1e-3
 CLOCK_NARROWEST = 4e-5
@@ -33,6 +23,8 @@ TIMING_SLOPE = 1.8
 CLOCK_WAKES = 25.0
 TAPS_MOVED = 0.6
 FADING_WANDER = 1.5
+# It does not sleep where it could not see a lag of this many symbols.
+HARMFUL_LAG = 0.1
 # Frames over which the taps' first place is measured.
 HOME_FRAMES = 3
 # A delay with a larger variance over the band, in symbols squared, is a notched interferer's.
@@ -44,25 +36,58 @@ TAP_LOOP = 1e-4
 # Clocks further off than this are not followed: twice the worst that sound cards show.
 LARGEST_CLOCK_ERROR = 0.01
 
-# ---- Lock
-# The error power in one direction, as a share of the squared spacing of the points. It is 0.04 at
-# an SER of 1e-2, and 0.083 when the outputs fall anywhere.
-LOCK_ERROR = 0.055
-# A frame scores 1 with no error and 0 at LOCK_ERROR. The sum locks here, and stops growing here.
-LOCK_SCORE = 0.9
-TOP_SCORE = 2.0
-# Above this, a frame that would not lock can still steer the slow loops. Noise scores -0.5 or less.
-NEAR_SCORE = -0.3
+# ---- The carrier's Kalman filter
+# Its slowest pole, in radians a symbol. A loop this narrow does not slip on QPSK at 0 dB.
+CARRIER_NARROWEST = 3e-4
+# The step of each process noise up the likelihood. A loop is then four times wider than the best
+# for a share of the time of 4^(-4 / step), which is 1e-5.
+ADAPTATION = 0.5
+# Each noise keeps this share of what would hold the loop at its present width, so it can soon grow.
+NOISE_SHARE = 0.05
+# Cycles rms a symbol, beyond which no decision can be made.
+MOST_PHASE_NOISE = 0.05
+# Phase wander within a group, as a share of the squared spacing, that is not worth a faster loop.
+HARMLESS_PHASE = 2e-3
+# A slip is plausible if its chance in one time constant of the loop is above exp(-this).
+SLIP_EXPONENT = 8.0
+# A channel tracker hides the phase error, so its mean rotation steers the carrier, by this pole.
+# Ramps below this, in cycles a symbol squared, are then taken for fading.
+ROTATION_LOOP = 6e-4
+FALSE_RAMP = 1e-5
+# Symbols over which an error of size or such a ramp is forgotten.
+SWELL_WINDOW = 512
+
+# ---- The score
+# Log-likelihood that locks: ln(1e3 * 1e8 / FRAME), so noise locks in 1 of 1000 runs of 1e8 symbols.
+LOCK_EVIDENCE = 21.0
+# The most that is kept. A true signal loses it all with a chance of exp(-this) at each try.
+MOST_EVIDENCE = 32.0
+# The most that one symbol counts against the signal, since noise has impulses.
+SURPRISE = 4.0
+# The least chance that one symbol leaves for either side in the test against spinning.
+LEAST_SPIN = 0.05
+# A decision is wrong with a chance of about exp(-spacing^2 / (8 variance)). Above the first
+# exponent hard decisions are as good as soft ones, below the second they are unclear, and the third
+# is the weakest signal that is modelled.
+HARD_EXPONENT = 7.0
+UNCLEAR_EXPONENT = 2.0
+WEAKEST_EXPONENT = 0.3
+# The least noise, as a share of the symbols' power, and of the information that is in decisions.
+LEAST_NOISE = 1e-4
+LEAST_CLARITY = 0.01
+# Known symbols over which the noise, the decisions' information and the reported SNR are averaged.
+NOISE_WINDOW = 256
+CLARITY_WINDOW = 512
+SNR_WINDOW = 4096
 # Data show at least this share of the distinct points that random symbols would.
 VARIETY = 0.6
 # Decisions are a pattern if this many of the last 32 repeat those at some earlier lag.
 REPEATS = 30
 # A group's error is a jolt at this many times the recent error; so is its phase error, at this
-# many variances. Both must also reach this share of the squared spacing.
+# many deviations. Both must also reach this share of the squared spacing.
 JOLT = 6.0
-PHASE_JOLT = 36.0
 SMALLEST_JOLT = 0.025
-# Frames for which a state must go on working before it is kept.
+# A state is kept once it has gone on to gain MOST_EVIDENCE, over this many frames at least.
 PROOF_FRAMES = 4
 # A level or an offset has changed when it is this many variances from the kept one.
 STEP_VARIANCES = 16.0

@@ -1,0 +1,235 @@
+"""The blind search of a stream: when to search, and which find to take."""
+
+from collections.abc import Callable
+from math import floor
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from pucg.acquisition.alignment import align, realigned
+from pucg.acquisition.blind import BlindSearch, longest_window, shortest_window
+from pucg.acquisition.budget import Budget
+from pucg.acquisition.pilots import Framing
+from pucg.acquisition.stretch import Stretch
+from pucg.engine.interface import NEVER, EqualizerEngine, Estimate, Status
+from pucg.frontend.history import History
+from pucg.recording import finite
+from pucg.settings.tuning import FRAME, HARD_EXPONENT, LOCK_EVIDENCE
+from pucg.tracking.driver import Driver, look_back
+from pucg.tracking.lock import LONG_LOOK, is_periodic
+from pucg.tracking.reference import Reference
+
+# Outputs between looks at the input, and the samples and lags that a look takes.
+LOOK_INTERVAL, LOOKED_AT, LAGS = 4096, 2048, 4
+# Multiplications that failed searches may take: in a row, and for each output in the long run.
+CAPACITY, RATE = 2e8, 80
+# The window that finds a strong signal, whatever came before it.
+SHORT = 512
+# A blind fit adds an error of about its taps over its symbols. Beside the noise, this is small.
+MISADJUSTMENT = 1 / 16
+
+
+class Found(NamedTuple):
+    estimate: Estimate
+    output: int  # that the estimate is for
+    stretch: Stretch
+    in_place: bool  # it has the symbols where the engine has them
+    framing: Framing | None
+
+
+class Search:
+    """Soon after the input changes, then over ever longer windows, then as the budget allows."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        make_engine: Callable[[], EqualizerEngine],
+        max_offset: float | None,
+        frame: np.ndarray | None,
+    ) -> None:
+        self._driver, self._make_engine, self._max_offset = driver, make_engine, max_offset
+        # Long windows, and an input that stays the same, must leave enough for a new signal.
+        self._short, self._long, self._routine = (
+            Budget(each, RATE) for each in (CAPACITY, CAPACITY, 0)
+        )
+        self._trial: Driver | None = None
+        self._frame, self.longest = (
+            frame,
+            max(longest_window(driver.layout), 0 if frame is None else 2 * len(frame)),
+        )
+        self.begin(0)
+
+    def begin(self, output: int, patience: int = 0) -> None:
+        """The input has changed here. The engine gets so many outputs to find its own way."""
+        self._since, self._searched = output, 0
+        self._traits: np.ndarray | None = None
+        self.due = output + max(patience, shortest_window(self._driver.layout))
+
+    def hurry(self, output: int) -> None:
+        # An input that changes all the time must not put the search off for ever.
+        if self._searched or output - self._since < LOOK_INTERVAL // 4:
+            self.begin(output)
+
+    def is_settled(self, status: Status) -> bool:
+        """Whether a signal in lock needs no more search. A poor local minimum can lock too."""
+        needed = min(status.snr * self._driver.layout.size / MISADJUSTMENT, self.longest)
+        return self._is_clean(status) or self._searched >= needed
+
+    def look(self, in_place: bool) -> Found | None:
+        """With `in_place`, a find keeps the symbols where the engine has them."""
+        count = self._driver.count
+        traits, before = self._traits_now(), self._traits
+        chance = 4 / min(LOOKED_AT, count - self._since) ** 0.5
+        if before is not None and np.abs(traits - before).max() > 1.5 * chance:
+            self._since, self._searched = max(self._since, count - LOOK_INTERVAL // 4), 0
+        age = count - self._since
+        self.due, self._traits = count + min(age, LOOK_INTERVAL), traits
+        if age < LOOKED_AT:
+            self._traits = None
+        window, routine = min(age, self.longest), self._searched >= self.longest
+        white_noise = np.abs(traits).max() < chance and age < self.longest
+        if window < min(2 * self._searched, self.longest) or white_noise:
+            return None
+        short, long = (self._routine, self._routine) if routine else (self._short, self._long)
+        # A series of long windows is always finished, since a weak signal needs the last.
+        goes_on = window > SHORT and (long.allows(count) or SHORT < self._searched < self.longest)
+        found = None
+        if short.allows(count) and not (
+            goes_on and (window < 2 * SHORT or self._driver.status().locked)
+        ):
+            self._searched = max(self._searched, min(window, SHORT))
+            found = self._search(min(window, SHORT), in_place, short)
+        if goes_on and not found:
+            self._searched = window
+            found = self._search(window, in_place, long)
+        return found
+
+    def _traits_now(self) -> np.ndarray:
+        """Correlations and kurtosis of the recent input. All are zero for white Gaussian noise."""
+        driver = self._driver
+        end, stride = floor(driver.position), max(1, round(driver.layout.input_sps / 2))
+        span = min(LOOKED_AT * stride, floor((driver.count - self._since) * driver.step))
+        with np.errstate(all="ignore"):
+            x = driver.samples.view(max(0, end - span), end)[:, ::stride].astype(np.complex128)
+            x -= x.mean(axis=1, keepdims=True)
+            powers = (x.real**2 + x.imag**2).ravel()
+            total, gaussian = powers.sum(), 2 if driver.layout.dtype.kind == "c" else 3
+            sums = [np.vdot(x[:, :-lag], x[:, lag:]) for lag in range(1, LAGS + 1)]
+            kurtosis = (powers @ powers * len(powers) / total - gaussian * total) / 2
+            return finite(np.array([*sums, kurtosis]) / total)
+
+    def _is_clean(self, status: Status) -> bool:
+        geometry = self._driver.layout.geometry
+        return status.mse * 4 * HARD_EXPONENT < geometry.cell
+
+    def _search(self, window: int, in_place: bool, budget: Budget) -> Found | None:
+        driver = self._driver
+        now, present, first = driver.estimate(), driver.status(), driver.count - window
+        stretch = driver.stretch(now.after(-window).position)
+        if stretch.silent:
+            return None
+        kept = driver.estimate(kept=True) if in_place else None
+        blind, best, most = (
+            BlindSearch(stretch, now, window, kept, self._max_offset, self._frame),
+            None,
+            0.0,
+        )
+        for estimate, fitted, framing in blind.estimates():
+            reference = Reference(np.zeros(0))
+            if framing and self._frame is not None:
+                framing = framing._replace(origin=first + framing.origin)
+                reference.frame = self._frame.conj() if framing.mirrored else self._frame
+                reference.set_origin(framing.origin)
+            status = self._try(estimate, first, stretch, reference)
+            blind.cost += 40 * window * driver.layout.size
+            # A fit pays for its free values, which also gain on noise.
+            score = status.score - 2 * fitted - LOCK_EVIDENCE
+            if score > most and (not present.locked or status.snr > 2 * present.snr):
+                placed = self._in_place(estimate, first) if in_place and not framing else None
+                best, most = Found(placed or estimate, first, stretch, bool(placed), framing), score
+                if fitted or self._is_clean(status):
+                    break
+        if best is None:
+            budget.spend(driver.count, blind.cost)
+            self._searched = self.longest if blind.strong else self._searched
+        return best
+
+    def _try(
+        self, estimate: Estimate, first: int, stretch: Stretch, reference: Reference
+    ) -> Status:
+        """Run another engine over the window. Its score is 0 unless it ends in lock on data."""
+        driver = self._driver
+        if self._trial is None:
+            self._trial = Driver(driver.layout, self._make_engine(), driver.samples, LONG_LOOK)
+        trial, last = self._trial, None
+        trial.start(estimate, first, stretch)
+        while trial.count != last:
+            last = trial.count
+            trial.run(
+                driver.count,
+                reference,
+                True,
+                self._max_offset is not None,
+                end=floor(driver.position),
+            )
+        status, mean = trial.status(), driver.layout.geometry.points.mean()
+        outputs = trial.outputs(max(first, trial.count - LONG_LOOK), trial.count)
+        is_data = status.locked and not is_periodic(outputs - mean, status.snr)
+        return status._replace(score=status.score * is_data)
+
+    def run_backwards(self, found: Found, earliest: int) -> np.ndarray:
+        """The outputs before a find, as far back as lock holds, by running in reversed time."""
+        driver, layout, estimate = self._driver, self._driver.layout, found.estimate
+        if found.output <= earliest or layout.feedback_taps:
+            return np.zeros(0, layout.dtype)
+        assert self._trial and found.estimate.taps is not None
+        # It starts inside the window, so that it is in lock by the time it leaves.
+        turning = min(
+            driver.count - layout.span, found.output + (driver.count - found.output) * 3 // 4
+        )
+        estimate, end = estimate.after(turning - found.output), floor(driver.position)
+        mirrored = History(layout.inputs, layout.dtype, look_back(layout, 0))
+        mirrored.append(
+            list(driver.samples.view(driver.samples.first, end)[:, ::-1]), mirrored.first
+        )
+        oldest = estimate.position - (layout.forward_taps - 1) * estimate.step / layout.sps
+        trial, data, last = (
+            Driver(layout, self._trial.engine, mirrored, NEVER),
+            Reference(np.zeros(0)),
+            None,
+        )
+        taps = found.estimate.taps.reshape(layout.inputs, -1)[:, ::-1].ravel()
+        trial.start(
+            estimate._replace(position=end - 1 - oldest, frequency=-estimate.frequency, taps=taps),
+            0,
+        )
+        edge = held = turning + 1 - found.output
+        while last != trial.count < held + 4 * FRAME:
+            last = trial.count
+            trial.run(
+                min(turning + 1 - earliest, last + 4 * FRAME),
+                data,
+                True,
+                self._max_offset is not None,
+            )
+            if trial.count > edge and not trial.status().locked and held > edge:
+                held = trial.count
+                break
+            held = max(edge, trial.count) if trial.status().locked else held
+        return trial.outputs(edge, held)[::-1]
+
+    def _in_place(self, estimate: Estimate, first: int) -> Estimate | None:
+        """With the last trial's symbols where the engine's own outputs have them, if they show."""
+        driver, layout, trial = self._driver, self._driver.layout, self._trial
+        assert trial is not None
+        reach, start = layout.span // 2, max(first, trial.count - LONG_LOOK)
+        if trial.count - start < 4 * reach:
+            return None
+        spectrum = fft.fft(finite(driver.outputs(start + reach, trial.count)))
+        sizes = np.abs(spectrum) + 1e-30  # a tone would drown the symbols
+        old = fft.ifft(spectrum * np.minimum(1, 3 * np.median(sizes) / sizes))
+        symmetry = layout.geometry.symmetry if self._max_offset is not None else 1
+        found = align(trial.outputs(start, trial.count), old, reach, layout, symmetry)
+        clear = found.evidence > LOCK_EVIDENCE / 2
+        return realigned(layout, estimate, found.lag, found.turn) if clear else None
