@@ -18,7 +18,7 @@ public:
     // Drops all but the current taps. The user's are believed until they fail.
     void trust(bool given) {
         now_ = {};
-        now_.earned = given;
+        now_.earned = given, now_.grace = GRACE * current->size;
     }
     void archive(Archive& archive) {
         archive(now_);
@@ -75,9 +75,11 @@ public:
             return S::total(sum);
         };
         SequentialTest& test = now_.against_none;
-        const double whole = (targets + slot).energy(GROUP), error = left_by(estimates);
-        test.add(whole, error);
-        now_.share = Real(test.share(-TEST_FADE));
+        const Real whole = (targets + slot).energy(GROUP), error = left_by(estimates);
+        if (!(test.accepted() && error <= whole)) {
+            test.add(whole, error);
+            now_.share = Real(test.share(-TEST_FADE));
+        }
         if (test.accepted())
             now_.earned = now_.proved = true;
         const bool failed = test.score <= (wary ? TEST_CEILING + TEST_FLOOR : TEST_FLOOR) &&

@@ -124,13 +124,12 @@ private:
         const double energy = residuals_.energy(TONE_SEARCH);
         if (!free || !(energy > 0))
             return false;
-        static const Transform<Real> transform(TONE_SEARCH);
         const Real scale = Real(1 / std::sqrt(energy * TONE_SEARCH));
         for (int i = 0; i < TONE_SEARCH; i += lanes) {
             const Pack value = residuals_.load(i).scaled(scale);
             spectrum_.store(i, {value.re, value.im});
         }
-        transform.forward(spectrum_, TONE_SEARCH);
+        transform_.forward(spectrum_, TONE_SEARCH);
         Vector peaks{};
         for (int i = 0; i < TONE_SEARCH; i += lanes)
             peaks = S::larger(peaks, spectrum_.load(i).power());
@@ -143,7 +142,7 @@ private:
         // The bins are in no order, but each shows its frequency in the transform of a delay.
         spectrum_.zero(TONE_SEARCH);
         spectrum_.set(1, {1});
-        transform.forward(spectrum_, TONE_SEARCH);
+        transform_.forward(spectrum_, TONE_SEARCH);
         const double frequency = -std::atan2(spectrum_[peak].im, spectrum_[peak].re);
         if (std::abs(frequency) < two_pi / TONE_SEARCH)
             return false;
@@ -174,6 +173,12 @@ private:
         }
     }
 
+    static const Transform<Real>& shared_transform() {
+        static const Transform<Real> transform(TONE_SEARCH);
+        return transform;
+    }
+
+    const Transform<Real>& transform_ = shared_transform();
     const int trial_; // intervals
     Array<Sample> steady_, residuals_, estimates_;
     Array<Complex> rotors_, spectrum_;

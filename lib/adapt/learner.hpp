@@ -1,6 +1,7 @@
 // What every algorithm provides. A learner sees its regressors only through a Block.
 #pragma once
 
+#include "adapt/memory.hpp"
 #include "adapt/selector.hpp"
 
 namespace pucg {
@@ -41,9 +42,12 @@ public:
     // Whether the system has lately been too quick for a long memory.
     virtual bool hurried() const { return false; }
     // Whether the errors have lately kept pointing the way that the taps move.
-    virtual bool lagging() const { return false; }
+    bool lagging() const { return tuned_ && tuned_->lagging(); }
     // That has been looked into, so only new errors count.
-    virtual void heed() {}
+    void heed() {
+        if (tuned_)
+            tuned_->heed();
+    }
     // The taps have been moved, and count as the best for the statistics that there are.
     virtual void settle() {}
     // Whether the statistics are about to lose their precision, on input of this power.
@@ -51,6 +55,7 @@ public:
 
 protected:
     const int size_;
+    Memory* tuned_ = nullptr; // of a learner whose memory tunes itself
 };
 
 // An algorithm that learns at every sample, from the thinned regressor û.

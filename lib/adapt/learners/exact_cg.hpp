@@ -21,6 +21,7 @@ public:
     explicit ExactCg(const Lines<Sample>& lines)
         : Learner<Sample>(lines), selector_(size_), memory_(size_, TUNING_RATE), direct_(size_),
           equations_(lines) {
+        this->tuned_ = &memory_;
         if constexpr (single)
             if (size_ <= MOST_FACTORED_TAPS)
                 double_.emplace(lines);
@@ -47,8 +48,6 @@ public:
         archive(equations_);
     }
     bool hurried() const override { return memory_.hurried(); }
-    bool lagging() const override { return memory_.lagging(); }
-    void heed() override { memory_.heed(); }
     void settle() override {
         if constexpr (single)
             if (now_.doubled)

@@ -25,7 +25,9 @@ public:
           exact_(EXACT_STRETCHES * inputs_, 2 * span_),
           tapered_(EXACT_STRETCHES * inputs_, 2 * span_), past_(inputs_ * inputs_, 2 * span_),
           factors_(inputs_ * inputs_, 2 * span_), motion_(inputs_, 2 * span_),
-          work_(2 * inputs_ + 1, 2 * span_) {}
+          work_(2 * inputs_ + 1, 2 * span_) {
+        this->tuned_ = &memory_;
+    }
 
     void configure(const Algorithm& settings, bool wary) override {
         loading_ = Real(settings.loading);
@@ -42,8 +44,6 @@ public:
             restart(ANCHOR * this->size_);
     }
 
-    bool lagging() const override { return memory_.lagging(); }
-    void heed() override { memory_.heed(); }
     void settle() override {
         steps_.clear();
         motion_.clear();

@@ -23,7 +23,8 @@ class Candidates:
         """Drop all but the current taps. The user's are believed until they fail."""
         self.against_none, self.of_fresh, self.of_former = (SequentialTest() for _ in range(3))
         self.share = 1.0  # of the estimate, what is subtracted
-        self.tried = self.kept = self.grace = 0  # samples
+        self.tried = self.kept = 0  # samples
+        self.grace = t.GRACE * len(self.current.taps)
         self.level = 0.0  # of the input, when the taps began to learn
         self.earned, self.proved = given, False  # they have done good: at some time, and lately
         self.stop_trials()

@@ -49,7 +49,7 @@ MOST_FACTORED_TAPS = 1024
 FACTORS_A_SQUARE = 24.0
 SAVED_FACTORS = 8
 # While none is worthwhile, they come at most this many times N, and their price, apart.
-LONGEST_WAIT = 64
+LONGEST_WAIT = 256
 # The least ridge that covers the rounding of R in each precision, and the step between ridges.
 SINGLE_RIDGE = 2e-6
 DOUBLE_RIDGE = 1e-13
@@ -77,7 +77,7 @@ TEST_FLOOR = -64.0
 TEST_FADE = 32.0
 # Samples for which taps that have been replaced may come back: longer than a syllable at 48 kHz.
 KEEPING = 8192
-# Samples a tap for which taps that have taken over may lag. Speech shows its bands only in turn.
+# Samples a tap for which new taps may lag. Speech shows its bands only in turn.
 GRACE = 16
 # Taps that have done no good yet are cleared when the input rises by this much: 15 dB.
 FIRST_WORD = 30.0
