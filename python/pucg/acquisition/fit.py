@@ -176,6 +176,25 @@ def fit_known(
     return _solve(stretch, known, found, expected, taps, basis, root)
 
 
+def _widely_linear(
+    basis: np.ndarray, known: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Refit for the real part alone. Returns the weights, the symbols and the values fitted.
+
+    That doubles the free values, so the complex fit is left only as far as the noise allows.
+    """
+    rows = basis.view(np.float32)
+    gains, axes = np.linalg.eigh(rows.T @ rows)
+    left = known - rows @ weights.view(np.float32)
+    along = left @ rows @ axes
+    explained = along @ (along / (gains + 1e-4))
+    noise = max(left @ left - explained, 0) / max(1, len(known) - len(gains))
+    loaded = gains + 1e-4 + 4 * noise
+    parts = weights.view(np.float32) + (axes @ (along / loaded)).astype(np.float32)
+    fitted = round(len(weights) / 2 + (gains / loaded).sum() / 2)
+    return parts.view(np.complex64), rows @ parts, fitted
+
+
 def _solve(
     stretch: Stretch,
     known: np.ndarray,
@@ -189,6 +208,10 @@ def _solve(
     carrier = found.carrier(length)
     weights = basis.conj().T @ (known * carrier)
     symbols = basis @ weights * carrier.conj()
+    if layout.offset:
+        weights, symbols, fitted = _widely_linear(
+            basis.conj() * carrier[:, None], known.real, weights
+        )
     solution, left = root @ weights, known - symbols
     missed = min(1.0, max(np.vdot(left, left).real / max(np.vdot(known, known).real, 1e-30), 1e-9))
     free = max(1, length - fitted)
