@@ -47,7 +47,12 @@ def test_filters_agree(monkeypatch, dtype, method, rule):
     expected = run("numpy")
     assert expected.dtype == dtype
     for found in on_every_kernel(monkeypatch, run):
-        np.testing.assert_allclose(found, expected, atol=TOLERANCE[dtype], rtol=0)
+        # In single precision, one ulp of the input moves samples of ExactCG's reference by 0.004.
+        single = dtype in ("float32", "complex64")
+        np.testing.assert_allclose(
+            found, expected, atol=TOLERANCE[dtype] * (1 + 3 * single), rtol=0
+        )
+        assert np.sqrt(np.mean(abs(found - expected) ** 2)) < TOLERANCE[dtype] / 2
 
 
 def equalizer_run(dtype, points, options):
