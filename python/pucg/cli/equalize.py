@@ -11,11 +11,13 @@ import numpy as np
 from pucg.cli.common import (
     add_capture_options,
     add_file_options,
+    onwards,
     open_capture,
     open_signal,
     print_summary,
     progress,
     stage_taps_and_plot,
+    stretches,
 )
 from pucg.files.outputs import Facts, Outputs, signal_writer, write_taps
 from pucg.measure.score import Score
@@ -98,7 +100,7 @@ class Job:
             found = capture.search(
                 lambda sps: BlindScout(self.equalizer(sps)), self.start, mirrored=False
             )
-            return Plan(found[0] if found else capture.first_way, self.start)
+            return Plan(found[0] if found else capture.first_way, self.start, found=bool(found))
         if len(self.training) < MIN_TRAINING:
             return Plan(capture.first_way, self.start)
         reach = REACH if arguments.max_offset is None else min(arguments.max_offset, 2 * REACH)
@@ -174,12 +176,19 @@ def run(arguments: Namespace) -> None:
     with Outputs(arguments.force, [*recording.files, *(known.files if known else ())]) as outputs:
         taps_path, plot_path = stage_taps_and_plot(outputs, arguments)
         with signal_writer(outputs, arguments.output, np.dtype(np.complex64), facts) as write:
-            plan = job.plan()
+            for capture in stretches(job.capture):  # of a pipe, until the signal appears
+                job, recording = Job(arguments, capture, known), capture.recording
+                if (plan := job.plan()).found or arguments.start is not None:
+                    break
             equalizer = job.equalizer(capture.sps_of(plan.way), plan.delay)
             expected = int((recording.count - plan.start) / capture.sps)
             score, taps = Score(equalizer, known, expected - equalizer.delay), None
-            pieces = capture.samples(plan.way, plan.start, max(128, expected // READINGS))
-            for piece in progress(pieces, expected * equalizer.sps):
+            length = None if recording.live else max(128, expected // READINGS)
+            for piece in progress(
+                onwards(capture).samples(plan.way, plan.start, length),
+                0 if recording.live else expected * equalizer.sps,
+                lambda: f"{score.seen} symbols, {'locked' if equalizer.locked else 'searching'}",
+            ):
                 symbols = np.empty(equalizer.most_outputs(len(piece)), np.complex64)
                 events = equalizer.run([piece.astype(np.complex64, copy=False)], symbols)
                 write(score.add(symbols[: events.filled], events))
@@ -202,11 +211,11 @@ def run(arguments: Namespace) -> None:
             )
         outputs.commit()
 
-    frequency, ppm = score.loops()
+    (frequency, ppm), start = score.loops(), recording.first + plan.start
     offset = (plan.way or 0) * capture.sps + frequency
     summary: dict[str, Any] = {"algorithm": equalizer.algorithm.label, "kernel": equalizer.kernel}
-    summary |= {"centre_hz": rate and offset * rate / capture.sps, "start": plan.start}
-    summary |= {"start_seconds": rate and plan.start / rate, "delay": equalizer.delay}
+    summary |= {"centre_hz": rate and offset * rate / capture.sps, "start": start}
+    summary |= {"start_seconds": rate and start / rate, "delay": equalizer.delay}
     summary |= {"symbols": score.seen + len(last), **score.summary()}
     summary |= {"locked": locked, "in_lock_percent": 100 * score.in_lock / max(1, score.seen)}
     summary |= {"ambiguous": equalizer.ambiguous, "carrier_offset": offset, "clock_ppm": ppm}

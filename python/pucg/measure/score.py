@@ -69,6 +69,8 @@ class Score:
             self._beat, self._beating = self._equalizer.beat, self._beating + len(symbols)
         if self._locked:
             self.trace.append((self.seen, self._equalizer.frequency, self._equalizer.clock_ppm))
+        if len(self.trace) > SHOWN:  # a pipe has no end
+            del self.trace[::2]
         return symbols
 
     def beat(self) -> float | None:
