@@ -20,8 +20,9 @@ from pucg.packets.transmitter import PacketTransmitter
 from pucg.receivers.bits import BitMapping
 from pucg.receivers.burst import Burst, BurstReceiver
 from pucg.receivers.equalizer import Equalizer
+from pucg.receivers.sync_words import sync_frame
 from pucg.settings.algorithms import CG, EDS, NLMS, RLS, Algorithm, ExactCG, make_algorithm
-from pucg.settings.constellations import psk, qam, random_symbols
+from pucg.settings.constellations import apsk, psk, qam, random_symbols
 from pucg.settings.selection import MMax, Periodic, Selection, Sequential, Stochastic
 from pucg.tracking.tracker import State
 from pucg.version import __version__
@@ -55,6 +56,7 @@ __all__ = [
     "Stochastic",
     "__version__",
     "aclr_db",
+    "apsk",
     "example_amplifier",
     "fit_filter",
     "fit_model",
@@ -67,5 +69,6 @@ __all__ = [
     "qam",
     "random_symbols",
     "signals",
+    "sync_frame",
     "theory",
 ]
