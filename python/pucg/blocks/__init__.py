@@ -2,7 +2,7 @@
 
 from pucg.blocks.adaptive_filter import adaptive_filter_cc, adaptive_filter_ff
 from pucg.blocks.burst_receiver import burst_receiver_c
-from pucg.blocks.equalizer import equalizer_cc
+from pucg.blocks.equalizer import equalizer_cc, equalizer_ff
 from pucg.blocks.models import adaptive_model_cc, predistorter_cc
 from pucg.blocks.packets import packet_rx_c, packet_tx_c
 from pucg.blocks.receive_chain import receive_chain_c
@@ -15,6 +15,7 @@ __all__ = [
     "adaptive_model_cc",
     "burst_receiver_c",
     "equalizer_cc",
+    "equalizer_ff",
     "packet_rx_c",
     "packet_tx_c",
     "predistorter_cc",

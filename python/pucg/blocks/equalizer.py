@@ -1,4 +1,4 @@
-"""The equalizer block."""
+"""The equalizer blocks."""
 
 from math import ceil
 from time import monotonic
@@ -17,13 +17,14 @@ from pucg.tracking.tracker import State
 PATIENCE_SECONDS, PATIENCE_SYMBOLS = 5, 1_000_000
 
 
-class equalizer_cc(ControlledBlock):
+class _EqualizerBlock(ControlledBlock):
     """Outputs: symbols, then optionally error, taps and state.
 
     `training_tag` marks the first sample of each training sequence; with none, the training
     starts with the stream. Further keywords are those of pucg.Equalizer.
     """
 
+    ITEM: type
     core: Equalizer
 
     def __init__(
@@ -36,7 +37,7 @@ class equalizer_cc(ControlledBlock):
         training_tag: str = "",
         **options: Any,
     ) -> None:
-        item = np.complex64
+        item = self.ITEM
         core = Equalizer(
             num_taps,
             constellation,
@@ -48,7 +49,7 @@ class equalizer_cc(ControlledBlock):
             **options,
         )
         outputs = [item, item, (item, (len(core.taps),)), np.int16]
-        super().__init__("equalizer_cc", core, [item] * core.inputs, outputs, 1, core.sps)
+        super().__init__(type(self).__name__, core, [item] * core.inputs, outputs, 1, core.sps)
         if len(core.training):
             self.ACTIONS = (*self.ACTIONS, "retrain")
         self._training_key = pmt.intern(training_tag) if training_tag else None
@@ -70,6 +71,9 @@ class equalizer_cc(ControlledBlock):
 
     def ambiguous(self) -> bool:
         return self.core.ambiguous
+
+    def inverted(self) -> bool:
+        return self.core.inverted
 
     def frequency(self) -> float:
         return self.core.frequency
@@ -137,3 +141,14 @@ class equalizer_cc(ControlledBlock):
         if self._tag_is_missing and self.core.state == State.WAITING:
             self._tag_is_missing = False
             self.warn(f"no training tag '{self._training_key}' has arrived, so the output is zero")
+
+
+class equalizer_cc(_EqualizerBlock):
+    __doc__ = _EqualizerBlock.__doc__
+    ITEM = np.complex64
+
+
+class equalizer_ff(_EqualizerBlock):
+    """As equalizer_cc, for real samples and real points, such as PAM on a cable."""
+
+    ITEM = np.float32
