@@ -5,8 +5,9 @@ import pytest
 
 import pucg
 from helpers import BACKENDS, COMPLEX_CHANNEL, QPSK, mse_db, rotated
-from pucg.acquisition.detector import Detector, pattern_of
+from pucg.acquisition.detector import Detector
 from pucg.acquisition.finder import FAILURE_RATE, FAILURES, Finder
+from pucg.acquisition.path_model import pattern_of
 from pucg.acquisition.whitener import Whitener, without_tones
 from pucg.receivers.equalizer import equalizer_layout
 from pucg.signals import fir, noise, root_raised_cosine, transmit

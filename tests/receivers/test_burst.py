@@ -198,3 +198,27 @@ def test_a_dead_input_does_no_harm(dead):
     x, payloads = bursts_of([200] * 4, 300, QPSK, [1, 0.3j], 25)
     rx = pucg.BurstReceiver(21, QPSK, TRAINING, 200, 2, inputs=2)
     assert_whole(rx.process([np.full_like(x, dead), x]) + rx.flush(), payloads, QPSK)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_settings_give_the_same_bursts_however_cut(seed):
+    rng = np.random.default_rng(seed)
+    sps, inputs, taps = rng.choice([1, 2, 2.7, 4]), rng.choice([1, 1, 2]), rng.choice([5, 21, 60])
+    word = pucg.random_symbols(QPSK, rng.choice([16, 40, 600]), rng)
+    training = [word, np.tile(word[:16], 20), np.r_[np.resize(QPSK[::2], 200), word]][seed % 3]
+    longest = int(rng.choice([1, 50, 700]))
+    lengths = [longest, longest // 2 + 1, longest]
+    parts = [(np.zeros(400), training, pucg.random_symbols(QPSK, n, rng)) for n in lengths]
+    sent = np.concatenate([*sum(parts, ()), np.zeros(20)])
+    x = np.array([transmit(sent, [1, 0.2j], 25, rng, sps) for _ in range(inputs)])
+    x = x + rng.choice([0, 0.5]) * (len(training) > 16) * rotated(np.ones(x.shape[1]), 0.13 / sps)
+    delay = [None, 0][int(taps == 5)]
+    rx = pucg.BurstReceiver(taps, QPSK, training, longest, sps, delay=delay, inputs=inputs)
+    pieces = np.split(x, np.sort(rng.integers(x.shape[1], size=300)), axis=1)
+    whole, cut = (
+        [b for piece in each for b in rx.process(piece if inputs > 1 else piece[0])] + rx.flush()
+        for each in ([x], pieces)
+    )
+    assert len(whole) == 3
+    for a, b in zip(whole, cut, strict=True):
+        assert a.start == b.start and np.array_equal(a.symbols, b.symbols)

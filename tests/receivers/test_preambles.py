@@ -106,3 +106,16 @@ def test_bursts_with_random_sync_words_are_passed_over():
 def test_a_training_that_cannot_be_timed_is_refused(training):
     with pytest.raises(ValueError, match="sync word"):
         pucg.BurstReceiver(21, QPSK, training * QPSK[0], 200, 2)
+
+
+def test_a_long_period_is_not_taken_early():
+    training = np.tile(pucg.random_symbols(QPSK, 100, 1), 5)
+    x = transmit(
+        np.r_[np.zeros(500), training, WORD, np.zeros(20)],
+        [1, 0.2],
+        20,
+        np.random.default_rng(0),
+        2,
+    )
+    receiver = pucg.BurstReceiver(41, QPSK, training, 16, 2)
+    assert [burst.start for burst in receiver.process(x) + receiver.flush()] == [1000]

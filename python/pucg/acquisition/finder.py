@@ -218,8 +218,11 @@ class Finder:
     def _examined(self, position: int) -> Candidate:
         span = position - self.detector.before, position + self.detector.after
         rows = self.tape.view(*span)
-        if self._whitener.filters is not None:  # which may only have lengthened the channel
-            rows = np.vstack([rows, self._whitened(*span)])
+        if self._whitener.filters is not None:
+            candidate = self.detector.examine(np.vstack([rows, self._whitened(*span)]), position)
+            # Whitening lengthens the channel, which can spoil the fit of a short sync word.
+            if candidate.evidence or candidate.row < len(rows):
+                return candidate
         return self.detector.examine(rows, position)
 
     def _examine(self) -> bool:

@@ -36,7 +36,8 @@ class GapDetector:
         self._unused, self._first = unused, sighting.start + known * layout.sps
         self._row, self._offset = sighting.row, finder.offset_of(sighting)
         self._gain = 1.0
-        self._gain = 1 / (self._powers(-known, 0).mean() + 1e-100)
+        seen = min(sighting.fitted, (finder.end - sighting.start) // layout.sps)
+        self._gain = 1 / (self._powers(-known, seen - known).mean() + 1e-100)
         # Each is too high where its model is too short: the channel, or the equalizer.
         noise = min(sighting.noise, 2 * sighting.error, 0.9) + 1e-6
         weakest = np.abs(layout.geometry.points).min() ** 2 / layout.geometry.power
