@@ -44,7 +44,7 @@ templates:
 documentation: |-
   Finds each burst by its training sequence, at any gain and through multipath, and equalizes its payload. There is no threshold to set.
 
-  Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction), frequency (cycles a symbol), clock_ppm and inverted (the spectrum was, and has been put right), and with rx_time, rx_rate and rx_freq if the source tags them.
+  Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction), snr_db, frequency (cycles a symbol), clock_ppm and inverted (the spectrum was, and has been put right), and with rx_time, rx_rate and rx_freq if the source tags them.
 
   Payload Constellation: points, or a name in quotes such as "qpsk", "oqpsk", "msk", "pi2bpsk", "pi4qpsk" or "16apsk".
   Training: 16 symbols or more; 100 is good. It may be random, repeated, a chirp, or a pattern with a sync word, and it may be PSK while the payload is QAM.

@@ -49,9 +49,12 @@ def test_every_burst_is_right(name, sps, inverted):
     bursts = rx.process(x.conj() if inverted else x) + rx.flush()
     for burst, payload in zip(bursts, payloads, strict=True):
         assert 0 <= len(burst.symbols) - len(payload) <= 1 and burst.inverted == inverted
-        assert np.mean(nearest(burst.symbols[: len(payload)], points) != nearest(payload, points)) < 0.01
+        assert (
+            np.mean(nearest(burst.symbols[: len(payload)], points) != nearest(payload, points))
+            < 0.01
+        )
         assert burst.frequency == pytest.approx(-0.012 if inverted else 0.012, abs=1e-3)
-        assert burst.evm < 0.25
+        assert burst.evm < 0.25 and burst.snr_db == pytest.approx(snr_db, abs=3.5)
 
 
 @pytest.mark.timeout(120, method="thread")
@@ -76,5 +79,8 @@ def test_both_inmarsat_aero_bursts():
     bursts = rx.process(x) + rx.flush()
     assert len(bursts) == 2
     for burst in bursts:
-        assert np.sign(burst.symbols.real[:16]).tolist() == (training[-1] * np.cumprod(word[16:])).tolist()
+        assert (
+            np.sign(burst.symbols.real[:16]).tolist()
+            == (training[-1] * np.cumprod(word[16:])).tolist()
+        )
         assert 2000 < len(burst.symbols) < 2100 and burst.evm < 0.5

@@ -71,8 +71,9 @@ class Finder:
     ) -> None:
         """If `invertible`, a training in an inverted spectrum is found too, and the tape then
         holds the input's conjugate."""
+        sent = training * Estimate(0, 0, frequency=layout.turn).carrier(len(training))
         for length in fit_length(layout, len(training)), LONGEST_MARKER:
-            detector = Detector(training[:length], layout.sps, max_offset, backend, invertible)
+            detector = Detector(sent[:length], layout.sps, max_offset, backend, invertible)
             if not detector.ambiguous or length >= len(training):
                 break
         self._layout, self.detector = layout, detector
@@ -146,7 +147,9 @@ class Finder:
             samples, frequency = samples.conj(), -frequency
         stretch = Stretch(layout, samples, first, candidate.start)
         expected = Estimate(
-            candidate.start + layout.delay * layout.sps, layout.sps, frequency=frequency
+            candidate.start + layout.delay * layout.sps,
+            layout.sps,
+            frequency=frequency + layout.turn,
         )
         return fit_known(stretch, self._marker, expected, 0.0), stretch
 

@@ -17,7 +17,7 @@ class BurstBlock(BurstyBlock):
         self.core.algorithm = algorithm
 
     def contents(self, result: Burst, sample: int) -> tuple[dict[str, Any], np.ndarray]:
-        names = "start", "evm", "frequency", "clock_ppm", "inverted"
+        names = "start", "evm", "frequency", "clock_ppm", "inverted", "snr_db"
         return {name: getattr(result, name) for name in names}, result.symbols
 
 

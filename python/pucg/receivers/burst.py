@@ -15,10 +15,13 @@ from pucg.frontend.history import History
 from pucg.frontend.resampler import Resampler
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.receivers.equalizer import equalizer_layout
+from pucg.receivers.pairs import as_pairs, as_real_symbols
 from pucg.receivers.reception import Reception
 from pucg.settings import checks
 from pucg.settings.algorithms import Algorithm, ExactCG, as_algorithm
-from pucg.settings.constellations import as_training
+from pucg.settings.constellations import as_points, as_training, geometry_of, modulation_of
+from pucg.signals import decibels
+from pucg.tracking.reference import in_turn
 
 MIN_TRAINING, MAX_PAYLOAD = 16, 2**24
 # Symbols of a constant or alternating preamble that are used.
@@ -36,6 +39,7 @@ class Burst:
     taps: np.ndarray
     clock_ppm: float
     inverted: bool = False  # the spectrum was, which has been put right
+    snr_db: float = 0.0  # of the symbols, right even where many decisions are wrong
 
 
 def _surplus_pattern(training: np.ndarray) -> int:
@@ -100,10 +104,12 @@ class BurstReceiver(BurstyReceiver[Burst]):
         self.sps = sps = checks.samples_a_symbol(sps)
         if feedback_taps is None:
             feedback_taps = 2 if sps == 1 else 0
-        inner = sps if isinstance(sps, int) else 2
+        # The engine takes OQPSK's I and Q in turn, as real symbols at twice the rate.
+        self._parts = parts = 1 + modulation_of(constellation).paired
+        inner = sps if isinstance(sps, int) and (sps == 1 or sps % parts == 0) else 2
         layout = equalizer_layout(num_taps, constellation, inner, delay, feedback_taps, inputs)
-        assert layout.points is not None
-        self.training, self.delay = as_training(training, layout.points), layout.delay
+        self._geometry = geometry_of(points := as_points(constellation, layout.dtype))
+        self.training, self.delay = as_training(training, points), layout.delay // parts
         if (known := len(self.training)) < MIN_TRAINING:
             raise ValueError(f"training has {known} symbols; a burst needs at least {MIN_TRAINING}")
         self._algorithm = as_algorithm(algorithm, layout.size)
@@ -111,9 +117,12 @@ class BurstReceiver(BurstyReceiver[Burst]):
         resampler = None
         if inner != sps:
             resampler = Resampler(low_pass(max(1.0, sps / 2)), sps / 2, layout.inputs, backend)
-        self._skipped = _surplus_pattern(self.training)
-        self._used = self.training[self._skipped :]
-        shortest = len(self._used) + min(self.payload_length, LASTING)
+        skipped = _surplus_pattern(self.training)
+        self._skipped, self._used = parts * skipped, self.training[skipped:]
+        if parts == 2:
+            self._used = in_turn(as_real_symbols(self._used), 0)
+        shortest = len(self._used) + min(parts * self.payload_length, LASTING)
+        max_offset = checks.number("max_offset", max_offset, 0, 0.5) / parts
         super().__init__(layout, self._used, shortest, max_offset, resampler, backend)
         self._padding += (LASTING + self._skipped) * layout.sps
 
@@ -135,7 +144,7 @@ class BurstReceiver(BurstyReceiver[Burst]):
             sighting,
             len(self._used),
             self._skipped,
-            self.payload_length,
+            self._parts * self.payload_length,
         )
         if not isinstance(self._algorithm, ExactCG):  # the paper's algorithms find their own taps
             sighting = sighting._replace(estimate=sighting.estimate._replace(taps=None))
@@ -143,8 +152,10 @@ class BurstReceiver(BurstyReceiver[Burst]):
         return _Payload(reception, gap, self._layout.sps)
 
     def _reached(self, payload: _Payload) -> Burst | None:
-        reception, geometry = payload.reception, self._layout.geometry
+        reception, geometry, layout = payload.reception, self._geometry, self._layout
         sighting, symbols, status = reception.sighting, reception.symbols, reception.status()
+        if self._parts == 2:
+            symbols = as_pairs(symbols[: len(symbols) // 2 * 2], len(self._used))
         if payload.gap.ended:
             # Echoes blur the end in the samples. The outputs are symbols up to it, and then zero.
             tail = symbols[-3 * MARGIN :]
@@ -155,11 +166,12 @@ class BurstReceiver(BurstyReceiver[Burst]):
             self._give_up()
             return None
         return Burst(
-            self._input_sample(sighting.start - self._skipped * self._layout.sps),
+            self._input_sample(sighting.start - self._skipped * layout.sps),
             symbols,
             geometry.evm(symbols),
-            -status.frequency if sighting.inverted else status.frequency,
+            (status.frequency - layout.turn) * self._parts * (-1 if sighting.inverted else 1),
             self._engine.read_taps(),
-            1e6 * (self._layout.sps / status.step - 1),
+            1e6 * (layout.sps / status.step - 1),
             sighting.inverted,
+            float(decibels(max(status.snr, 1e-10))),
         )
