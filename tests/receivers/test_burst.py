@@ -222,3 +222,13 @@ def test_any_settings_give_the_same_bursts_however_cut(seed):
     assert len(whole) == 3
     for a, b in zip(whole, cut, strict=True):
         assert a.start == b.start and np.array_equal(a.symbols, b.symbols)
+
+
+@pytest.mark.parametrize(("points", "snr_db"), [(QPSK, 6), (QPSK, 25), (QAM16, 14)])
+def test_the_snr_is_right_where_decisions_are_wrong(points, snr_db):
+    x, payloads = bursts_of([1000] * 10, 100, points, [1], snr_db)
+    rx = pucg.BurstReceiver(15, points, TRAINING, 1000, 2)
+    bursts = rx.process(x) + rx.flush()
+    errors = np.array([burst.symbols for burst in bursts]) - payloads
+    truths = 10 * np.log10(1 / np.mean(np.abs(errors) ** 2, axis=1) - 1)
+    assert np.median([burst.snr_db for burst in bursts] - truths) == pytest.approx(0, abs=0.5)

@@ -54,7 +54,7 @@ def test_every_burst_is_right(name, sps, inverted):
             < 0.01
         )
         assert burst.frequency == pytest.approx(-0.012 if inverted else 0.012, abs=1e-3)
-        assert burst.evm < 0.25 and burst.snr_db == pytest.approx(snr_db, abs=3.5)
+        assert burst.evm < 0.25
 
 
 @pytest.mark.timeout(120, method="thread")

@@ -9,6 +9,7 @@ import numpy as np
 from pucg.acquisition.budget import Budget
 from pucg.acquisition.detector import EVIDENCE, Candidate, Detector
 from pucg.acquisition.fit import Fit, fit_known, fit_length
+from pucg.acquisition.path_model import pattern_of
 from pucg.acquisition.stretch import Stretch
 from pucg.acquisition.whitener import Whitener
 from pucg.engine.interface import Estimate, Layout
@@ -85,6 +86,9 @@ class Finder:
         self.shortest_frame = detector.reach + detector.look_ahead
         # From a peak that came to nothing to the first timing that was not tried.
         self._step = detector.after - detector.reach + detector.paths * layout.sps
+        # A pattern teaches the taps at one frequency, so an engine must stay nearer to the fit.
+        word = np.count_nonzero(~pattern_of(self._marker))
+        self._trust = (detector.length / max(word, 16)) ** 2 if word else 1.0
         self._least = EVIDENCE / 2 if len(training) < WITNESSES else EVIDENCE
         self.reset()
 
@@ -131,7 +135,7 @@ class Finder:
             self._invert()
         return Sighting(
             candidate.start,
-            fit.estimate,
+            fit.estimate._replace(weight=self._trust * fit.estimate.weight),
             detector.length,
             fit.error,
             self._inverted,

@@ -10,6 +10,7 @@ from pucg.acquisition.finder import Sighting
 from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.acquisition.gap import LASTING, GapDetector
 from pucg.engine.backend import make_engine
+from pucg.engine.interface import Status
 from pucg.engine.pulses import low_pass
 from pucg.frontend.history import History
 from pucg.frontend.resampler import Resampler
@@ -19,7 +20,13 @@ from pucg.receivers.pairs import as_pairs, as_real_symbols
 from pucg.receivers.reception import Reception
 from pucg.settings import checks
 from pucg.settings.algorithms import Algorithm, ExactCG, as_algorithm
-from pucg.settings.constellations import as_points, as_training, geometry_of, modulation_of
+from pucg.settings.constellations import (
+    Geometry,
+    as_points,
+    as_training,
+    geometry_of,
+    modulation_of,
+)
 from pucg.signals import decibels
 from pucg.tracking.reference import in_turn
 
@@ -48,12 +55,32 @@ def _surplus_pattern(training: np.ndarray) -> int:
     return max(0, int(same.argmin()) + 2 - USEFUL_PATTERN)
 
 
+def _snr_db(symbols: np.ndarray, geometry: Geometry, evm: float) -> float:
+    """The likeliest, for the output of an MMSE equalizer. Wrong decisions flatter the EVM."""
+    highest = -float(decibels(max(evm**2, 1e-10)))
+    # Decisions are right if half a step is four deviations, and beyond an EVM of 1 do not matter.
+    if not geometry.cell / 32 / geometry.power < evm**2 < 1:
+        return highest
+    levels, y = highest - np.arange(-1, 11), symbols[:: len(symbols) // 512 + 1]
+    gains = (1 / (1 + 10 ** (-levels / 10))).astype(np.float32)[:, None]
+    variances = gains * (1 - gains) * np.float32(geometry.power)
+    means = gains * geometry.points.astype(np.complex64)[:, None, None]
+    nearness = -np.square(np.abs(y - means)) / variances
+    most = nearness.max(axis=0)
+    scores = (np.log(np.exp(nearness - most).sum(axis=0) / variances) + most).mean(axis=1)
+    best = min(max(int(scores.argmax()), 1), len(scores) - 2)
+    above, top, below = scores[best - 1 : best + 2].tolist()
+    step = (above - below) / max(4 * top - 2 * (above + below), 1e-9)
+    return float(levels[best] + min(max(step, -1), 1))
+
+
 class _Payload:
     """A reception that never runs ahead of the test for the burst's end."""
 
     def __init__(self, reception: Reception, gap: GapDetector, sps: int) -> None:
         self.reception, self.gap, self._sps = reception, gap, sps
         self._last = reception.goal + gap.length
+        self.status: Status | None = None  # of a short burst, from before the gap upsets it
 
     @property
     def end(self) -> int:
@@ -68,12 +95,19 @@ class _Payload:
         if gap.filled == gap.length:
             reception.extend(self._last - reception.goal)
             return reception.advance(tape)
-        target = gap.position(gap.filled + MARGIN * gap.ended)
+        if self.status is None:
+            if not (self._run_to(tape, gap.filled - 2 * MARGIN) and gap.ended):
+                return False
+            self.status = reception.status()
+        return self._run_to(tape, gap.filled + MARGIN)
+
+    def _run_to(self, tape: History, symbol: int) -> bool:
+        reception = self.reception
         while reception.advance(tape):
             # In steps that fall short, since the clock may run slow.
-            left = round((target - reception.end) / self._sps)
+            left = round((self.gap.position(symbol) - reception.end) / self._sps)
             if (count := min(left - left // 64, self._last - reception.goal)) <= 0:
-                return gap.ended
+                return True
             reception.extend(count)
         return False
 
@@ -153,7 +187,8 @@ class BurstReceiver(BurstyReceiver[Burst]):
 
     def _reached(self, payload: _Payload) -> Burst | None:
         reception, geometry, layout = payload.reception, self._geometry, self._layout
-        sighting, symbols, status = reception.sighting, reception.symbols, reception.status()
+        sighting, symbols = reception.sighting, reception.symbols
+        status = payload.status or reception.status()
         if self._parts == 2:
             symbols = as_pairs(symbols[: len(symbols) // 2 * 2], len(self._used))
         if payload.gap.ended:
@@ -168,10 +203,10 @@ class BurstReceiver(BurstyReceiver[Burst]):
         return Burst(
             self._input_sample(sighting.start - self._skipped * layout.sps),
             symbols,
-            geometry.evm(symbols),
+            evm := geometry.evm(symbols),
             (status.frequency - layout.turn) * self._parts * (-1 if sighting.inverted else 1),
             self._engine.read_taps(),
             1e6 * (layout.sps / status.step - 1),
             sighting.inverted,
-            float(decibels(max(status.snr, 1e-10))),
+            _snr_db(symbols, geometry, evm),
         )
