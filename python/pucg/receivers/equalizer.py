@@ -13,8 +13,9 @@ from pucg.settings import checks
 from pucg.settings.algorithms import Algorithm, ExactCG
 from pucg.settings.constellations import as_frame, as_points, as_training, modulation_of, psk
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
+from pucg.tracking.link import Options
 from pucg.tracking.reference import Reference
-from pucg.tracking.tracker import Options, State, Tracker
+from pucg.tracking.tracker import State, Tracker
 
 # Samples that go into the history at once, so that it stays in the cache.
 PIECE = 2**15
@@ -131,8 +132,9 @@ class Equalizer(Adaptive):
         latency = parts * checks.whole_number("latency", latency, 0, 2**20)
         super().__init__(layout, algorithm, backend)
         carrier = bool(carrier) and layout.dtype.kind == "c"
-        self._wait = wait
-        self._options = Options(blind, carrier, max_offset, adapt_after_training, latency, backend)
+        self._options = Options(
+            blind, wait, carrier, max_offset, adapt_after_training, latency, backend
+        )
         self._start_over()
 
     @property
@@ -162,6 +164,12 @@ class Equalizer(Adaptive):
             return 10 * log10(self._tracker.driver.status().snr * self._parts)
 
     @property
+    def score(self) -> float:
+        """The log-likelihood of the outputs against noise, in nats, since the last new start."""
+        with self._lock:
+            return self._tracker.driver.status().score
+
+    @property
     def mse(self) -> float:
         """Error power against the training or the decisions, over about 128 symbols."""
         with self._lock:
@@ -177,7 +185,7 @@ class Equalizer(Adaptive):
     @property
     def inverted(self) -> bool:
         """Whether a frame has shown that the spectrum is inverted, which has been put right."""
-        return self._tracker.inverted
+        return self._tracker.link.inverted
 
     @property
     def clock_ppm(self) -> float:
@@ -193,7 +201,7 @@ class Equalizer(Adaptive):
             raise ValueError("a blind equalizer has no training; reset it instead")
         offset = checks.whole_number("offset", offset, 0)
         with self._lock:
-            self._tracker.marks.add(self.counts[0] + offset)
+            self._tracker.trainings.marks.add(self.counts[0] + offset)
 
     def mark_gap(self, offset: int = 0) -> None:
         """Say that samples were lost just before the one `offset` after the next input sample."""
@@ -233,6 +241,10 @@ class Equalizer(Adaptive):
 
     def flush(self) -> np.ndarray:
         """Return the last symbols of a signal that has ended, without adapting."""
+        return self.flush_events()[0]
+
+    def flush_events(self) -> tuple[np.ndarray, Events]:
+        """As `flush`, with what happened at those symbols."""
         with self._lock:
             driver, frozen, parts = self._tracker.driver, self._frozen, self._parts
             begun = ceil((driver.samples.end - driver.position) / driver.step - 1e-9)
@@ -240,15 +252,17 @@ class Equalizer(Adaptive):
             symbols = np.empty(max(0, last - self.counts[1]), self.dtype)
             silence = np.array(driver.estimate().offsets)[:, None]
             silence = (silence if self.dtype.kind == "c" else silence.real).astype(self.dtype)
-            self._frozen, filled = True, 0
+            self._frozen, events = True, Events()
             try:
-                while filled < len(symbols):
+                while (filled := events.filled) < len(symbols):
                     needed = driver.position + (last * parts - driver.count) * driver.step
                     rows = list(silence.repeat(max(1, floor(needed) - driver.samples.end), axis=1))
-                    filled += self._run(rows, symbols[filled:], None, None, None, 0).filled
+                    more = self._run(rows, symbols[filled:], None, None, None, 0)
+                    events += [Event(filled + at, name) for at, name in more]
+                    events.filled += more.filled
             finally:
                 self._frozen = frozen
-            return symbols
+            return symbols, self._with_frames(events)
 
     def process_into(
         self,
@@ -286,13 +300,18 @@ class Equalizer(Adaptive):
     ) -> Events:
         """As `process_into`, for a caller whose arrays are known to be right."""
         with self._lock:
-            first, parts = self.counts[1], self._parts
-            events = self._run(x, symbols, error, taps, state, self._options.latency)
-            if self.frame is not None:
-                starts = (at // parts - first for at in self._tracker.frame_starts(first * parts))
-                events += [Event(at, "frame") for at in starts if at < events.filled]
-                events.sort(key=lambda event: event.position)
-            return events
+            return self._with_frames(
+                self._run(x, symbols, error, taps, state, self._options.latency)
+            )
+
+    def _with_frames(self, events: Events) -> Events:
+        if self.frame is not None:
+            stop, parts = self.counts[1], self._parts
+            first = stop - events.filled
+            starts = self._tracker.frames.starts(first * parts, stop * parts)
+            events += [Event(at // parts - first, "frame") for at in starts]
+            events.sort(key=lambda event: event.position)
+        return events
 
     def _run(
         self,
@@ -304,8 +323,8 @@ class Equalizer(Adaptive):
         latency: int,
     ) -> Events:
         events, length, tracker, parts = Events(), len(x[0]), self._tracker, self._parts
-        tracker.may_learn = not self._frozen
-        tracker.takes_taps = self._layout.guard and isinstance(self._algorithm, ExactCG)
+        tracker.link.may_learn = not self._frozen
+        tracker.link.takes_taps = self._layout.guard and isinstance(self._algorithm, ExactCG)
         tracker.forget_positions()
         first, arrays = tracker.delivered // parts, (symbols, error, taps, state)
         for start in range(0, max(1, length), PIECE):
@@ -333,8 +352,6 @@ class Equalizer(Adaptive):
             frame = None if frame is None else as_real_symbols(frame)
         reference = Reference(training, frame, self._parts == 2)
         self._tracker = Tracker(self._layout, self._engine, reference, self._options)
-        if not self._options.blind and not self._wait:
-            self._tracker.marks.add(0)
 
     def _load_taps(self, taps: np.ndarray) -> None:
         super()._load_taps(taps)

@@ -32,7 +32,7 @@ class Driver:
     def __init__(
         self, layout: Layout, engine: EqualizerEngine, samples: History, kept: int
     ) -> None:
-        self.layout, self.engine, self.samples, self._kept = layout, engine, samples, kept
+        self.layout, self.engine, self.samples, self.kept = layout, engine, samples, kept
         self._outputs = History(1, layout.dtype, 0)
         self.position, self.step = 0.0, float(layout.input_sps)
         self.count = 0  # the engine's next output
@@ -103,7 +103,7 @@ class Driver:
             into, at = np.empty(stop - count, outputs.samples.dtype), 0
         else:
             if stop > outputs.end:
-                outputs.extend(stop - outputs.end, count - self._kept)
+                outputs.extend(stop - outputs.end, count - self.kept)
             into, at = outputs.samples[0], count - outputs.first
             if error is not None or taps is not None:
                 into, at = into[at:], 0

@@ -7,46 +7,47 @@ take real pilots, idle patterns and interferers for imbalance.
 import numpy as np
 
 from pucg.engine.interface import NEVER
-from pucg.tracking.driver import Driver
+from pucg.tracking.link import RECENT, Link
 
-# Outputs in one fit, and the most between two.
-WINDOW, LONGEST_REST = 256, 2**19
+# The most outputs between two fits.
+LONGEST_REST = 2**19
 # Variances by which a share must stand out: chance reaches it once in 1e6 fits.
 CLEAR = 14
 
 
 class Imbalance:
-    def __init__(self, driver: Driver) -> None:
-        layout = driver.layout
-        self._driver, self._shares, self._rest = driver, np.zeros(layout.inputs, complex), WINDOW
+    def __init__(self, link: Link) -> None:
+        layout = link.layout
+        self._link, self._shares, self._rest = link, np.zeros(layout.inputs, complex), RECENT
         wanted = layout.guard and layout.geometry.dimensions == 2
-        self.due = 2 * WINDOW if wanted else NEVER
+        self.due = 2 * RECENT if wanted else NEVER
         self._apply()
 
     def _apply(self) -> None:
         for index, share in enumerate(self._shares.tolist()):
-            self._driver.engine.cancel_image(index, share)
+            self._link.driver.engine.cancel_image(index, share)
 
-    def review(self, settled: bool) -> None:
-        """`settled` says that the last outputs were in lock, and may be learned from."""
-        changed = settled and self._fit()
-        self._rest = WINDOW if changed else min(4 * self._rest, LONGEST_REST)
-        self.due = self._driver.count + self._rest
+    def review(self) -> None:
+        link, since = self._link, max(self._link.lock.changed, self._link.driver.aimed_from)
+        settled = link.lock.locked and link.driver.count > since + RECENT
+        changed = settled and link.may_learn and link.options.adapt_after_training and self._fit()
+        self._rest = RECENT if changed else min(4 * self._rest, LONGEST_REST)
+        self.due = self._link.driver.count + self._rest
 
     def _fit(self) -> bool:
-        driver, layout = self._driver, self._driver.layout
+        driver, layout = self._link.driver, self._link.driver.layout
         then, outputs = (
-            driver.estimate().after(-WINDOW),
-            driver.outputs(driver.count - WINDOW, driver.count),
+            driver.estimate().after(-RECENT),
+            driver.outputs(driver.count - RECENT, driver.count),
         )
         stretch = driver.stretch(then.position)
         assert then.taps is not None and then.gains is not None
         taps = then.taps[: layout.size - layout.feedback_taps].reshape(layout.inputs, -1)
         taps = taps * (then.gains / stretch.gains)[:, None]
-        regressors = stretch.regressors(then, WINDOW, range(layout.forward_taps)).reshape(
-            WINDOW, *taps.shape
+        regressors = stretch.regressors(then, RECENT, range(layout.forward_taps)).reshape(
+            RECENT, *taps.shape
         )
-        errors = (outputs - layout.geometry.decide(outputs)) * then.carrier(WINDOW)
+        errors = (outputs - layout.geometry.decide(outputs)) * then.carrier(RECENT)
         # Least squares, less what a gain would explain: a real input is its own image.
         images, own = (
             np.einsum("nik,ik->ni", each, taps) for each in (regressors.conj(), regressors)
@@ -55,7 +56,7 @@ class Imbalance:
         gram = fitted.conj().T @ fitted
         inverse = np.linalg.inv(gram + (1e-6 * gram.trace().real + 1e-30) * np.eye(len(gram)))
         shares = (inverse @ (fitted.conj().T @ errors))[: layout.inputs]
-        variances = inverse.diagonal().real[: layout.inputs] * np.vdot(errors, errors).real / WINDOW
+        variances = inverse.diagonal().real[: layout.inputs] * np.vdot(errors, errors).real / RECENT
         clear = np.abs(shares) ** 2 > np.where(self._shares, CLEAR / 4, CLEAR) * variances + 1e-6
         self._shares += np.where(clear, shares, 0)
         self._apply()

@@ -96,6 +96,7 @@ class Marks:
         self._driver, self.clock = driver, FrameClock()
         self._samples: list[int] = []
         self._outputs: list[int] = []
+        self.offset = 0  # samples by which trainings have proved to lie after their marks
 
     def __bool__(self) -> bool:
         return bool(self._samples or self._outputs)
@@ -104,7 +105,9 @@ class Marks:
     def next_sample(self) -> int:
         """Where the engine must stop for a mark to be counted."""
         return (
-            self._samples[0] - ceil(2 * self._driver.layout.input_sps) if self._samples else NEVER
+            self._samples[0] + self.offset - ceil(2 * self._driver.layout.input_sps)
+            if self._samples
+            else NEVER
         )
 
     @property
@@ -119,7 +122,7 @@ class Marks:
         `spacing`-th output can."""
         driver = self._driver
         while driver.position >= self.next_sample:
-            symbols = (self._samples.pop(0) - driver.position) / driver.step
+            symbols = (self._samples.pop(0) + self.offset - driver.position) / driver.step
             if driver.layout.steer_clock:
                 output = self.clock.count(driver, symbols)
             else:

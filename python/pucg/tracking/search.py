@@ -1,6 +1,5 @@
 """The blind search of a stream: when to search, and which find to take."""
 
-from collections.abc import Callable
 from math import floor
 from typing import NamedTuple
 
@@ -12,11 +11,14 @@ from pucg.acquisition.blind import BlindSearch, longest_window, shortest_window
 from pucg.acquisition.budget import Budget
 from pucg.acquisition.pilots import Framing
 from pucg.acquisition.stretch import Stretch
-from pucg.engine.interface import NEVER, EqualizerEngine, Estimate, Status
+from pucg.engine.backend import make_engine
+from pucg.engine.interface import NEVER, Estimate, Status
 from pucg.frontend.history import History
 from pucg.recording import finite
+from pucg.settings.algorithms import ExactCG
 from pucg.settings.tuning import FRAME, HARD_EXPONENT, LOCK_EVIDENCE
 from pucg.tracking.driver import Driver, look_back
+from pucg.tracking.link import Link
 from pucg.tracking.lock import LONG_LOOK, is_periodic
 from pucg.tracking.reference import Reference
 
@@ -41,24 +43,22 @@ class Found(NamedTuple):
 class Search:
     """Soon after the input changes, then over ever longer windows, then as the budget allows."""
 
-    def __init__(
-        self,
-        driver: Driver,
-        make_engine: Callable[[], EqualizerEngine],
-        max_offset: float | None,
-        frame: np.ndarray | None,
-    ) -> None:
-        self._driver, self._make_engine, self._max_offset = driver, make_engine, max_offset
+    def __init__(self, link: Link) -> None:
+        self._link, self._driver, self._frame = link, link.driver, link.reference.frame
+        reach = 0.5 if link.options.max_offset is None else link.options.max_offset
+        self._max_offset = reach if link.options.carrier else None
         # Long windows, and an input that stays the same, must leave enough for a new signal.
         self._short, self._long, self._routine = (
             Budget(each, RATE) for each in (CAPACITY, CAPACITY, 0)
         )
         self._trial: Driver | None = None
-        self._frame, self.longest = (
-            frame,
-            max(longest_window(driver.layout), 0 if frame is None else 2 * len(frame)),
-        )
-        self.begin(0)
+        frames = 0 if self._frame is None else 2 * len(self._frame)
+        self.longest, self.due = max(longest_window(link.layout), frames), NEVER
+
+    @property
+    def needs(self) -> int:
+        """Past outputs whose input it may read: none unless it has begun."""
+        return self.longest * (self.due < NEVER)
 
     def begin(self, output: int, patience: int = 0) -> None:
         """The input has changed here. The engine gets so many outputs to find its own way."""
@@ -66,17 +66,46 @@ class Search:
         self._traits: np.ndarray | None = None
         self.due = output + max(patience, shortest_window(self._driver.layout))
 
+    def end(self) -> None:
+        self.due = NEVER
+
     def hurry(self, output: int) -> None:
         # An input that changes all the time must not put the search off for ever.
-        if self._searched or output - self._since < LOOK_INTERVAL // 4:
+        if self.needs and (self._searched or output - self._since < LOOK_INTERVAL // 4):
             self.begin(output)
+
+    def review(self) -> Found | None:
+        """Returns what the engine has been started from, if anything."""
+        link, lock = self._link, self._link.lock
+        if not link.may_learn or (link.established and not link.options.adapt_after_training):
+            self.begin(link.reached, LONG_LOOK)
+            return None
+        if not (found := self._look(in_place=link.established)):
+            return None
+        unbroken, estimate = found.in_place and lock.locked, found.estimate
+        before = self._run_backwards(found, max(link.final, lock.changed))
+        first = found.output - len(before)
+        self._driver.outputs(first, found.output)[:] = before
+        if found.framing and found.framing.mirrored:
+            link.invert(first)
+            estimate = estimate.mirrored()
+        seen = link.restart(estimate, found.output, found.stretch)
+        if len(before):
+            lock.rewind(seen := first)
+            lock.set_locked(seen, True)
+        if link.established:
+            lock.add(seen, "restart")
+        if not unbroken:
+            lock.add(seen, "ambiguous")
+        link.established, link.reference.taught = True, None
+        return found._replace(output=first)
 
     def is_settled(self, status: Status) -> bool:
         """Whether a signal in lock needs no more search. A poor local minimum can lock too."""
         needed = min(status.snr * self._driver.layout.size / MISADJUSTMENT, self.longest)
         return self._is_clean(status) or self._searched >= needed
 
-    def look(self, in_place: bool) -> Found | None:
+    def _look(self, in_place: bool) -> Found | None:
         """With `in_place`, a find keeps the symbols where the engine has them."""
         count = self._driver.count
         traits, before = self._traits_now(), self._traits
@@ -161,7 +190,12 @@ class Search:
         """Run another engine over the window. Its score is 0 unless it ends in lock on data."""
         driver = self._driver
         if self._trial is None:
-            self._trial = Driver(driver.layout, self._make_engine(), driver.samples, LONG_LOOK)
+            self._trial = Driver(
+                driver.layout,
+                make_engine(driver.layout, ExactCG(), self._link.options.backend),
+                driver.samples,
+                LONG_LOOK,
+            )
         trial, last = self._trial, None
         trial.start(estimate, first, stretch)
         while trial.count != last:
@@ -178,7 +212,7 @@ class Search:
         is_data = status.locked and not is_periodic(outputs - mean, status.snr)
         return status._replace(score=status.score * is_data)
 
-    def run_backwards(self, found: Found, earliest: int) -> np.ndarray:
+    def _run_backwards(self, found: Found, earliest: int) -> np.ndarray:
         """The outputs before a find, as far back as lock holds, by running in reversed time."""
         driver, layout, estimate = self._driver, self._driver.layout, found.estimate
         if found.output <= earliest or layout.feedback_taps:
@@ -229,7 +263,6 @@ class Search:
         spectrum = fft.fft(finite(driver.outputs(start + reach, trial.count)))
         sizes = np.abs(spectrum) + 1e-30  # a tone would drown the symbols
         old = fft.ifft(spectrum * np.minimum(1, 3 * np.median(sizes) / sizes))
-        symmetry = layout.geometry.symmetry if self._max_offset is not None else 1
-        found = align(trial.outputs(start, trial.count), old, reach, layout, symmetry)
+        found = align(trial.outputs(start, trial.count), old, reach, layout, self._link.symmetry)
         clear = found.evidence > LOCK_EVIDENCE / 2
         return realigned(layout, estimate, found.lag, found.turn) if clear else None
