@@ -117,7 +117,8 @@ class Trainings:
             link.lock.add(count, "misfit")
             if not link.established:
                 link.reference.taught, self.seeking = None, TrainingSearch(link, training.first)
-                link.driver.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
+                if link.may_learn:
+                    link.driver.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
                 return False
         link.lock.ambiguous &= not training.found
         link.lock.add(count, "payload")
