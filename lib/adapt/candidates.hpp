@@ -40,10 +40,11 @@ public:
     // Returns the estimates to use, given those of the current taps.
     PUCG_OUTLINE Pack filter_others(const Lines<Sample>& lines, int slot, int count, Pack targets,
                                     Pack estimates) {
+        current->outputs.store(slot, estimates);
         for (Path<Sample>* other :
              {now_.keeping ? &*former : nullptr, now_.trying ? &*fresh : nullptr})
             if (other)
-                other->filter(lines, slot, count, targets);
+                other->outputs.store(slot, other->filter(lines, count, targets));
         if (now_.fresh_share > 0)
             return estimates + (fresh->outputs.load(slot) - estimates).scaled(now_.fresh_share);
         return estimates;
@@ -88,6 +89,7 @@ public:
             return failed;
 
         bool changed = false;
+        now_.tried += GROUP;
         if (now_.trying || now_.keeping) {
             const double left = left_by(current->outputs);
             if (now_.trying)
@@ -96,7 +98,7 @@ public:
                 now_.of_former.add(left, left_by(former->outputs));
             changed = settle();
         }
-        const bool free = !now_.trying || now_.tried >= YOUTH * fresh->size;
+        const bool free = now_.tried >= YOUTH * fresh->size;
         now_.grace -= now_.grace > 0 ? GROUP : 0;
         if (free &&
             (failed || (now_.grace <= 0 && (now_.trying ? fresh : current)->learner->lagging())))
@@ -116,7 +118,7 @@ public:
 private:
     PUCG_OUTLINE bool settle() {
         bool changed = false;
-        now_.tried += GROUP, now_.kept += GROUP;
+        now_.kept += GROUP;
         if (now_.keeping && now_.of_former.score > TEST_FADE) {
             std::swap(current, former);
             current->filled = 0;

@@ -288,7 +288,6 @@ struct Block {
     View<Sample> u;               // the regressor, if count is 1
     View<Sample> targets, errors; // oldest first
     double weight = 1;            // below 1 if the block is in doubt
-    bool steady = false;          // its errors say nothing about the memory
     double negligible = NEGLIGIBLE_ERROR;
     double least_memory = 0; // outputs: a floor for a self-tuned memory, which may pass its limit
     double least_energy = 0; // a floor for that of a regressor, where it divides

@@ -44,7 +44,7 @@ public:
         return convolver_ ? std::min(left, convolver_->room()) : left;
     }
     // The next `count` outputs, to which the lines have just advanced.
-    PUCG_INLINE Pack filter(const Lines<Sample>& lines, int slot, int count, Pack targets) {
+    PUCG_INLINE Pack filter(const Lines<Sample>& lines, int count, Pack targets) {
         const Line<Sample>& line = lines.forward;
         if (this->length == 1)
             lines.gather(0, this->u);
@@ -52,7 +52,6 @@ public:
                                : this->length == 1 ? S::splat(this->u.dot(this->taps, this->size))
                                : line.stride == 1  ? line.convolve(this->taps, count - 1)
                                                    : line.filter(this->taps, count - 1);
-        outputs.store(slot, estimates);
         this->record(targets, targets - estimates);
         this->filled += count;
         return estimates;
@@ -82,7 +81,7 @@ public:
         this->filled = 0;
     }
 
-    Array<Sample> outputs; // of this frame
+    Array<Sample> outputs; // of this frame, while it has rivals
 
 private:
     std::unique_ptr<Convolver<Sample>> convolver_;

@@ -212,7 +212,7 @@ private:
             count = std::min(count, each.room());
         });
         lines_.forward.advance(count);
-        Pack estimates = path().filter(lines_, here, count, targets_.load(here));
+        Pack estimates = path().filter(lines_, count, targets_.load(here));
         if (paths_.contested())
             estimates = paths_.filter_others(lines_, here, count, targets_.load(here), estimates);
         estimates_.store(here, estimates);

@@ -113,7 +113,7 @@ private:
         const double amount = memory_.wary ? power : count;
 
         double lean = 0;
-        if (memory_.tuned && !block.steady && now_.mass > 0)
+        if (memory_.tuned && now_.mass > 0)
             lean = error < block.negligible * target
                        ? -1
                        : cosine(equations.pull_along_motion(), error,

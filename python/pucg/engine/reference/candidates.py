@@ -23,7 +23,7 @@ class Candidates:
         """Drop all but the current taps. The user's are believed until they fail."""
         self.against_none, self.of_fresh, self.of_former = (SequentialTest() for _ in range(3))
         self.share = 1.0  # of the estimate, what is subtracted
-        self.tried = self.kept = 0  # samples
+        self.tried = self.kept = 0  # samples since the newest fit began, and since taps were kept
         self.grace = t.GRACE * len(self.current.taps)
         self.level = 0.0  # of the input, when the taps began to learn
         self.earned, self.proved = given, False  # they have done good: at some time, and lately
@@ -74,7 +74,7 @@ class Candidates:
         if not wary:
             return failed
 
-        changed = False
+        changed, self.tried = False, self.tried + t.GROUP
         if self.trying or self.keeping:
             left = left_by(self.current.outputs)
             if self.trying:
@@ -85,7 +85,7 @@ class Candidates:
         newest = self.fresh if self.trying else self.current
         self.grace = max(0, self.grace - t.GROUP)
         lagging = not self.grace and newest.learner.lagging
-        if (not self.trying or self._had_its_chance) and (failed or lagging):
+        if self._had_its_chance and (failed or lagging):
             self.try_afresh(from_current=error < whole)
         return changed
 
@@ -100,7 +100,7 @@ class Candidates:
         return self.tried >= t.YOUTH * len(self.fresh.taps)
 
     def _settle(self) -> bool:
-        changed, self.tried, self.kept = False, self.tried + t.GROUP, self.kept + t.GROUP
+        changed, self.kept = False, self.kept + t.GROUP
         if self.keeping and self.of_former.score > t.TEST_FADE:
             self.current, self.former = self.former, self.current
             self.current.drop()

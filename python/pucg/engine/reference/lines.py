@@ -91,7 +91,6 @@ class Block:
     targets: np.ndarray
     errors: np.ndarray
     weight: float = 1.0  # below 1 if the block is in doubt
-    steady: bool = False  # its errors say nothing about the memory
     negligible: float = t.NEGLIGIBLE_ERROR
     least_memory: float = 0.0  # outputs: a floor for a self-tuned memory, which may pass its limit
     least_energy: float = 0.0  # a floor for that of a regressor, where it divides

@@ -84,7 +84,7 @@ class ExactCGLearner(Learner):
 
         equations.take(block)
         lean = 0.0
-        if memory.tuned and not block.steady and self.mass > 0:
+        if memory.tuned and self.mass > 0:
             along, moved = equations.against_motion()
             moved *= amount / (1 if memory.wary else self.mass)
             lean = -1.0 if block.exact else cosine(along, error, moved)
