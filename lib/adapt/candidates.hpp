@@ -100,8 +100,8 @@ public:
         }
         const bool free = now_.tried >= YOUTH * fresh->size;
         now_.grace -= now_.grace > 0 ? GROUP : 0;
-        if (free &&
-            (failed || (now_.grace <= 0 && (now_.trying ? fresh : current)->learner->lagging())))
+        const bool spared = now_.grace > 0 && now_.share > 0;
+        if (free && (failed || (!spared && (now_.trying ? fresh : current)->learner->lagging())))
             try_afresh(error < whole);
         return changed;
     }

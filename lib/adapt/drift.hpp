@@ -31,6 +31,8 @@ struct DriftLoop {
         awake = true, narrowing_ = {widest_ / 2}, weight_ = variance_ = 0, windows_ = 0,
         mark_ = value;
     }
+    // True once, when it has had time to lock.
+    bool just_locked() { return std::exchange(locked_, false); }
     void shift(double by) { value += by, mark_ += by; }
     void sleep() { awake = false, rate = votes_ = 0; }
 
@@ -55,6 +57,7 @@ private:
         pulls_ = sharpnesses_ = estimates_ = frames_ = 0;
         if (!awake && std::abs(votes_) >= votes_to_wake_)
             wake();
+        locked_ = awake && windows_ + 1 == LOCK_WINDOWS;
         if (awake && ++windows_ % DRIFT_REVIEW == 0 &&
             std::abs(value - std::exchange(mark_, value)) < STILL_DRIFT)
             sleep();
@@ -67,6 +70,7 @@ private:
     double pulls_ = 0, sharpnesses_ = 0, estimates_ = 0;
     int frames_ = 0, votes_ = 0;
     std::int64_t windows_ = 0;
+    bool locked_ = false;
 };
 
 struct Drift {

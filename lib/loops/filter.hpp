@@ -379,6 +379,12 @@ private:
         const bool learning = clean_for(FRAME);
         if (learning)
             drift_.update(targets_, estimates_);
+        // The statistics so far are of a path that slid through the filter.
+        if (drift_.clock.just_locked() &&
+            std::abs(drift_.clock.rate) * lines_.taps > SMEAR * FRAME) {
+            act(Action::restart);
+            paths_.trust(true);
+        }
         if constexpr (S::complex) {
             if (!learning || paths_.cancelling())
                 search_.rest();

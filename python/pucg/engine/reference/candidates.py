@@ -84,7 +84,7 @@ class Candidates:
             changed = self._settle()
         newest = self.fresh if self.trying else self.current
         self.grace = max(0, self.grace - t.GROUP)
-        lagging = not self.grace and newest.learner.lagging
+        lagging = not (self.grace and self.share) and newest.learner.lagging
         if self._had_its_chance and (failed or lagging):
             self.try_afresh(from_current=error < whole)
         return changed

@@ -20,6 +20,7 @@ class DriftLoop:
         self.widest = min(t.WIDEST_DRIFT, t.DRIFT_POLE / taps**0.5)
         self.value = self.mark = 0.0  # at the start of this frame, and at the last review
         self.sums, self.frames = np.zeros(3), 0
+        self.locked = False  # it has just had time to lock
         self.sleep()
 
     def sleep(self) -> None:
@@ -65,6 +66,7 @@ class DriftLoop:
             self.wake()
         if self.awake:
             self.windows += 1
+            self.locked = self.windows == t.LOCK_WINDOWS
             if self.windows % t.DRIFT_REVIEW == 0:
                 if abs(self.value - self.mark) < t.STILL_DRIFT:
                     self.sleep()

@@ -276,6 +276,12 @@ class FilterLoop:
         carrier, learning = self.drift.carrier, self._clean_for(FRAME)
         if learning:
             self.drift.update(self.targets, self.estimates)
+        clock = self.drift.clock
+        # The statistics so far are of a path that slid through the filter.
+        if clock.locked and abs(clock.rate) * self.layout.size > t.SMEAR * FRAME:
+            self._act(Action.RESTART)
+            self.paths.trust(True)
+        clock.locked = False
         if self.layout.dtype.kind != "c":
             return
         if not learning or self.paths.cancelling:

@@ -114,6 +114,10 @@ CLOCK_VOTES = 6
 DRIFT_POLE = 2.0
 WIDEST_DRIFT = 0.4
 NARROWEST_DRIFT = 2e-4
+# Windows in which a loop locks. If the path had moved by this many samples in N, the statistics
+# then restart.
+LOCK_WINDOWS = 16
+SMEAR = 0.2
 # A loop sleeps again if in so many windows it has moved by under one phase of the interpolator.
 DRIFT_REVIEW = 64
 STILL_DRIFT = 0.004
