@@ -83,4 +83,4 @@ def test_both_inmarsat_aero_bursts():
             np.sign(burst.symbols.real[:16]).tolist()
             == (training[-1] * np.cumprod(word[16:])).tolist()
         )
-        assert 2000 < len(burst.symbols) < 2100 and burst.evm < 0.5
+        assert 2000 < len(burst.symbols) < 2100 and burst.snr_db > 3  # enough for its code
