@@ -76,7 +76,9 @@ private:
 struct Drift {
     DriftLoop carrier, clock; // radians; samples by which x is delayed
 
-    explicit Drift(int taps) : carrier(taps, CARRIER_VOTES), clock(taps, CLOCK_VOTES) {}
+    explicit Drift(int taps)
+        : carrier(taps, CARRIER_VOTES),
+          clock(taps, taps > 4 * DRIFT_WINDOW ? CARRIER_VOTES : CLOCK_VOTES) {}
 
     // From a frame of d and y. y must have a spare value on each side.
     template <class Sample>

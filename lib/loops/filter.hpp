@@ -20,7 +20,7 @@ class FilterLoop final : public Engine<Sample> {
 public:
     FilterLoop(const Layout& layout, const Algorithm& algorithm)
         : layout_(layout), span_(power_of_two_from(layout.forward_taps)),
-          lines_(layout, most_outputs() * (can_be_long(layout) ? 2 : 1)),
+          lines_(layout, std::max(2 * FRAME, most_outputs() * (can_be_long(layout) ? 2 : 1))),
           screen_(layout.forward_taps / layout.sps + 1), guard_(lines_.taps),
           disturbance_(layout.forward_taps), drift_(lines_.taps),
           delay_(layout_.pulse, layout.inputs), search_(lines_.taps), desired_(FRAME),

@@ -127,7 +127,7 @@ def test_a_fade_to_silence_and_back_makes_no_burst(algorithm, seed):
 
 @needs_recordings
 @pytest.mark.parametrize(
-    ("name", "num_taps", "least_db"), [("webrtc", 4096, 5), ("athena", 2048, 4.7)]
+    ("name", "num_taps", "least_db"), [("webrtc", 4096, 6), ("athena", 2048, 4.8)]
 )
 def test_real_echo(name, num_taps, least_db):
     far, microphone = (

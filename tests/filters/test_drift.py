@@ -142,3 +142,12 @@ def test_a_real_amplifier_between_two_radios(frequency, ppm):
         for each in (d, drifted(d, frequency, ppm))
     )
     assert moving < still + 1
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_very_short_filter_searches_alike_however_it_is_cut(backend):
+    x, d = noise(np.random.default_rng(0), 6000).reshape(2, -1)
+    d[1000:] += 3 * drifted(x, 7e-3)[1000:]
+    whole, cut = (pucg.AdaptiveFilter(2, backend=backend) for _ in range(2))
+    pieces = [cut.process(x[at : at + 7], d[at : at + 7])[1] for at in range(0, len(d), 7)]
+    assert np.array_equal(np.concatenate(pieces), whole.process(x, d)[1])

@@ -76,7 +76,8 @@ class DriftLoop:
 class Drift:
     def __init__(self, taps: int) -> None:
         self.carrier = DriftLoop(taps, t.CARRIER_VOTES)  # radians
-        self.clock = DriftLoop(taps, t.CLOCK_VOTES)  # samples by which x is delayed
+        votes = t.CARRIER_VOTES if taps > 4 * t.DRIFT_WINDOW else t.CLOCK_VOTES
+        self.clock = DriftLoop(taps, votes)  # samples by which x is delayed
 
     def update(self, targets: np.ndarray, y: np.ndarray) -> None:
         """From a frame of d and y."""

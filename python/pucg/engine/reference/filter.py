@@ -43,7 +43,8 @@ class FilterLoop:
 
     def reset(self) -> None:
         layout = self.layout
-        self.lines = Lines(layout, max(longest_block(min(MAX_TAPS, layout.size)), 2 * self.span))
+        history = max(longest_block(min(MAX_TAPS, layout.size)), 2 * self.span, 2 * FRAME)
+        self.lines = Lines(layout, history)
         self.screen = Screen(layout.span, layout.inputs + 1, layout.dtype)
         self.guard, self.limiter = Guard(layout.size), Limiter()
         self.drift, self.search = Drift(layout.size), OffsetSearch(layout.size)

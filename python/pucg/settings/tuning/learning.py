@@ -106,7 +106,8 @@ TONE_TRIAL = 16
 DRIFT_WINDOW = 256
 DRIFT_SHARE = 0.02
 LEAST_DRIFT = 1e-6
-# The lead in votes that wakes each loop. Resampling costs more than turning.
+# The lead in votes that wakes each loop. Resampling costs more than turning, so the clock needs
+# more, but for long filters, whose windows are longer.
 CARRIER_VOTES = 4
 CLOCK_VOTES = 6
 # Poles, in radians a frame. The widest is DRIFT_POLE over the root of the number of taps, since the
