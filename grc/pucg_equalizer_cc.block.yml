@@ -4,6 +4,14 @@ category: '[PUCG]'
 flags: [python]
 
 parameters:
+- id: type
+  label: Type
+  dtype: enum
+  default: complex
+  options: [complex, float]
+  option_labels: [Complex, Float]
+  option_attributes: {suffix: [cc, ff]}
+  hide: part
 - {id: num_taps, label: Taps, dtype: int, default: '30'}
 - {id: sps, label: Samples/Symbol, dtype: real, default: '1'}
 - id: inputs
@@ -11,23 +19,54 @@ parameters:
   dtype: int
   default: '1'
   hide: ${ 'none' if inputs > 1 else 'part' }
-- {id: constellation, label: Constellation, dtype: raw, default: pucg.psk(4), hide: part}
+- id: constellation
+  label: Constellation
+  dtype: raw
+  default: '"qpsk"'
+  options: ['"bpsk"', '"qpsk"', '"8psk"', '"16qam"', '"64qam"', '"256qam"', '"oqpsk"', '"msk"',
+    '"pi2bpsk"', '"pi4qpsk"', '"16apsk"', '"32apsk"']
+  option_labels: [BPSK, QPSK, 8-PSK, 16-QAM, 64-QAM, 256-QAM, OQPSK, MSK or GMSK, pi/2-BPSK,
+    pi/4-QPSK, 16-APSK, 32-APSK]
+  hide: ${ 'none' if isinstance(constellation, str) else 'part' }
+- id: framing
+  label: Frame
+  dtype: enum
+  default: none
+  options: [none, word, symbols]
+  option_labels: [None, Sync Word, Known Symbols]
+  hide: ${ 'none' if framing == 'symbols' else 'part' }
+- id: sync_word
+  label: Sync Word (Hex)
+  dtype: string
+  default: 1ACFFC1D
+  hide: ${ 'none' if framing == 'word' else 'all' }
+- id: frame_length
+  label: Symbols/Frame
+  dtype: int
+  default: '2080'
+  hide: ${ 'none' if framing == 'word' else 'all' }
+- id: frame
+  label: Frame's Symbols
+  dtype: raw
+  default: pucg.sync_frame("qpsk", "1ACFFC1D", 2080)
+  hide: ${ 'part' if framing == 'symbols' else 'all' }
 - id: blind
   label: Start
   dtype: bool
   default: 'False'
   options: ['False', 'True']
   option_labels: [Training, Blind]
+  hide: ${ 'none' if framing == 'none' else 'all' }
 - id: training
   label: Training
   dtype: raw
   default: pucg.random_symbols(pucg.psk(4), 200)
-  hide: ${ 'all' if blind else 'part' }
+  hide: ${ 'all' if blind or framing != 'none' else 'part' }
 - id: training_tag
   label: Training Tag
   dtype: string
   default: ''
-  hide: ${ 'all' if blind else 'none' if training_tag else 'part' }
+  hide: ${ 'all' if blind or framing != 'none' else 'none' if training_tag else 'part' }
 - {id: algorithm, label: Algorithm, dtype: raw, default: None, hide: part}
 - id: feedback_taps
   label: Feedback Taps
@@ -39,6 +78,7 @@ parameters:
 - {id: show_state, label: State Output, dtype: bool, default: 'False', hide: part}
 - {id: show_messages, label: Message Ports, dtype: bool, default: 'False', hide: part}
 - {id: delay, label: Decision Delay, category: Details, dtype: raw, default: None, hide: part}
+- {id: latency, label: Latency, category: Details, dtype: int, default: '0', hide: part}
 - {id: carrier, label: Track Carrier, category: Details, dtype: bool, default: 'True', hide: part}
 - {id: clock, label: Track Clock, category: Details, dtype: bool, default: 'True', hide: part}
 - {id: max_offset, label: Largest Offset, category: Details, dtype: raw, default: None, hide: part}
@@ -52,15 +92,15 @@ parameters:
 - {id: guard, label: Guard, category: Details, dtype: bool, default: 'True', hide: part}
 
 inputs:
-- {label: in, domain: stream, dtype: complex, multiplicity: '${ inputs }'}
+- {label: in, domain: stream, dtype: '${ type }', multiplicity: '${ inputs }'}
 - {id: control, domain: message, optional: true, hide: '${ not show_messages }'}
 
 outputs:
-- {label: symbols, domain: stream, dtype: complex}
-- {label: error, domain: stream, dtype: complex, hide: '${ not show_error }'}
+- {label: symbols, domain: stream, dtype: '${ type }'}
+- {label: error, domain: stream, dtype: '${ type }', hide: '${ not show_error }'}
 - label: taps
   domain: stream
-  dtype: complex
+  dtype: ${ type }
   vlen: ${ num_taps * inputs + feedback_taps }
   hide: ${ not show_taps }
 - {label: state, domain: stream, dtype: short, hide: '${ not show_state }'}
@@ -69,18 +109,28 @@ outputs:
 asserts:
 - ${ num_taps >= 1 and feedback_taps >= 0 and num_taps * inputs + feedback_taps <= 4096 }
 - ${ 1 <= sps <= 64 }
-- ${ blind or len(training) > 0 }
+- ${ blind or framing != 'none' or len(training) > 0 }
+- ${ framing != 'word' or 2 <= frame_length <= 131072 }
 - ${ 1 <= inputs <= 8 }
 - ${ getattr(getattr(algorithm, 'selection', None), 'm', 1) <= num_taps * inputs + feedback_taps }
+- ${ latency == 0 or (latency > 0 and not (show_error or show_taps or show_state)) }
 - ${ delay is None or delay >= 0 }
 - ${ max_offset is None or 0 <= max_offset <= 0.5 }
 
 templates:
   imports: from gnuradio import pucg
   make: |-
-    pucg.equalizer_cc(
-        ${num_taps}, ${constellation}, None if ${blind} else ${training}, ${sps}, ${algorithm},
-        "" if ${blind} else ${training_tag}, blind=${blind}, feedback_taps=${feedback_taps},
+    pucg.equalizer_${type.suffix}(
+        ${num_taps}, ${constellation}, sps=${sps}, algorithm=${algorithm},
+    % if framing == 'word':
+        frame=pucg.sync_frame(${constellation}, ${sync_word}, ${frame_length}),
+    % elif framing == 'symbols':
+        frame=${frame},
+    % else:
+        training=None if ${blind} else ${training}, blind=${blind},
+        training_tag="" if ${blind} else ${training_tag},
+    % endif
+        feedback_taps=${feedback_taps}, latency=${latency},
         delay=${delay}, inputs=${inputs}, carrier=${carrier}, clock=${clock}, max_offset=${max_offset},
         adapt_after_training=${adapt_after_training}, guard=${guard})
     self.${id}.set_frozen(${frozen})
@@ -92,19 +142,24 @@ templates:
 documentation: |-
   Trains on known symbols or starts blind, then follows the channel, the carrier and the symbol clock. One symbol comes out for every Samples/Symbol that go in, Decision Delay symbols late.
 
-  Samples/Symbol: any real number. If it is not whole, Taps counts samples at 2 a symbol.
+  Type: Float is for real samples and real points, such as PAM with [-3, -1, 1, 3].
+  Samples/Symbol: any real number. If it is not whole, Taps counts samples at 2 a symbol. An OQPSK symbol is an I and a Q.
   Inputs: antennas to combine; each has its own Taps.
-  Constellation: an array of points or a Constellation Object.
+  Constellation: choose one, or type a name in quotes, an array of points or the ID of a Constellation Object. OQPSK, MSK, pi/2-BPSK and pi/4-QPSK must be given by name. DVB-S2's code rate sets the rings of APSK, as in "16apsk:2/3"; the default is 3/4.
+  Frame: known symbols that repeat. They are found anywhere, and put right rotation, slips and an inverted spectrum. No training is then used.
+  Sync Word: the bits as they are sent, after any code, mapped as PUCG Soft Bits maps them. Symbols/Frame includes it.
+  Frame's Symbols: one whole frame, with NaN for data, for pilots or a mapping of your own.
   Training: the known symbols.
   Training Tag: the key of a tag on the first sample of each training sequence. If empty, the training starts with the stream.
   Start: Blind needs no training, but leaves the phase ambiguous.
   Algorithm: None for the default, or the ID of a PUCG Algorithm block.
   Feedback Taps: above 0 makes a decision-feedback equalizer.
   Decision Delay: in symbols; None is the middle of the filter.
+  Latency: symbols that are held back, so that those before a lock or a fit can be made again. A stream's last so many are not given, and only the symbols output may be used.
   Largest Offset: the carrier offset searched for, in cycles a symbol; None searches as far as it needs.
 
   Taps come newest sample first, then the feedback taps. State is 0 waiting, 1 training, 2 decisions, 3 blind.
-  Input tags follow their symbols. The block adds the tags "payload", "lock", "ambiguous", "misfit" and "guard".
+  Input tags follow their symbols. The block adds the tags "payload", "frame", "lock", "ambiguous", "offset", "misfit" and "guard".
   Control messages: freeze, resume, reset, retrain, taps, algorithm, forgetting, m.
   Algorithm and Frozen may change while the flowgraph runs.
 

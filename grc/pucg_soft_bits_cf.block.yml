@@ -4,7 +4,15 @@ category: '[PUCG]'
 flags: [python]
 
 parameters:
-- {id: constellation, label: Constellation, dtype: raw, default: pucg.psk(4), hide: part}
+- id: constellation
+  label: Constellation
+  dtype: raw
+  default: '"qpsk"'
+  options: ['"bpsk"', '"qpsk"', '"8psk"', '"16qam"', '"64qam"', '"256qam"', '"oqpsk"', '"msk"',
+    '"pi2bpsk"', '"pi4qpsk"', '"16apsk"', '"32apsk"']
+  option_labels: [BPSK, QPSK, 8-PSK, 16-QAM, 64-QAM, 256-QAM, OQPSK, MSK or GMSK, pi/2-BPSK,
+    pi/4-QPSK, 16-APSK, 32-APSK]
+  hide: ${ 'none' if isinstance(constellation, str) else 'part' }
 - id: differential
   label: Differential Decoding
   dtype: bool
@@ -35,6 +43,6 @@ documentation: |-
   Scale: the FEC decoders want about ±1, and at most ±2.6. A log-likelihood ratio is ln P(1)/P(0).
   Differential Decoding: for a Constellation Modulator whose Differential Encoding is on, as it is by default. Give the same Constellation Object.
 
-  PSK and QAM points are Gray-mapped. A Constellation Object keeps the mapping of GNU Radio's modulator.
+  PSK and QAM points are Gray-mapped, and APSK has DVB-S2's labels. A Constellation Object keeps the mapping of GNU Radio's modulator.
 
 file_format: 1

@@ -1,10 +1,12 @@
 """The equalizer and soft bits blocks with named modulations, frames and real samples."""
 
 import numpy as np
+import pmt
 import pytest
 
-from flowgraph import run_block
-from gnuradio import blocks, gr, pucg
+from flowgraph import run_block, tag
+from gnuradio import blocks, digital, gr, pucg
+from helpers import link, mse_db
 
 pytestmark = pytest.mark.timeout(60, method="thread")
 
@@ -40,3 +42,24 @@ def test_the_float_block_opens_a_pam_eye(start):
 def test_the_float_block_refuses_complex_points():
     with pytest.raises((TypeError, ValueError), match="complex"):
         pucg.equalizer_ff(21, "qpsk", blind=True)
+
+
+def test_a_costas_loop_is_not_sent_to_a_phase_that_has_been_removed():
+    sent, x = link(3000, [1], 30)
+    tags = [tag(1000, "phase_est", pmt.from_double(2))]
+    block = pucg.equalizer_cc(11, "qpsk", sent[:200])
+    top, sink = gr.top_block(), blocks.vector_sink_c()
+    source = blocks.vector_source_c(x * np.exp(2j), False, 1, tags)
+    top.connect(source, block, digital.costas_loop_cc(0.1, 4), sink)
+    top.run()
+    y = np.array(sink.data())[block.delay() :]
+    # The loop may have settled on any quarter turn during the training.
+    assert mse_db(y[1000:2000] * np.vdot(y[500:900], sent[500:900]) / 400 - sent[1000:2000]) < -20
+
+
+def test_a_latency_is_refused_with_an_output_that_cannot_be_held_back():
+    top, block = gr.top_block(), pucg.equalizer_cc(11, "qpsk", blind=True, latency=100)
+    top.connect(blocks.vector_source_c(link(3000, [1], 30)[1]), block, blocks.null_sink(8))
+    top.connect((block, 1), blocks.null_sink(8))
+    top.run()
+    assert "latency" in str(block.error)

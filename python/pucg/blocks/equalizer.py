@@ -15,6 +15,8 @@ from pucg.settings.constellations import power
 from pucg.tracking.tracker import State
 
 PATIENCE_SECONDS, PATIENCE_SYMBOLS = 5, 1_000_000
+# Correlation Estimator's tag. A Costas Loop jumps to that phase, which the output no longer has.
+PHASE = pmt.intern("phase_est")
 
 
 class _EqualizerBlock(ControlledBlock):
@@ -54,6 +56,7 @@ class _EqualizerBlock(ControlledBlock):
             self.ACTIONS = (*self.ACTIONS, "retrain")
         self._training_key = pmt.intern(training_tag) if training_tag else None
         self._tag_is_missing = bool(training_tag)
+        self._holds_back = bool(options.get("latency"))
         self._started_at = monotonic()
 
     def retrain(self) -> None:
@@ -95,6 +98,8 @@ class _EqualizerBlock(ControlledBlock):
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
         core, room = self.core, len(outputs[0])
+        if self._holds_back and len(outputs) > 1:
+            raise ValueError("with a latency, only the symbols output may be connected")
         # While symbols wait for room, no more samples are taken.
         count = min(len(inputs[0]), ceil(room * core.sps)) if self._needed[0] else 0
         if count < len(inputs[0]):
@@ -129,6 +134,8 @@ class _EqualizerBlock(ControlledBlock):
             places = [core.locate(taken + tag.offset - read) for tag in tags]
         for tag, (output, later) in zip(tags, places, strict=True):
             value = self.radio.resampled(tag, core.sps, later)
+            if pmt.eq(tag.key, PHASE):
+                value = pmt.from_double(0)
             self.tag_outputs(
                 len(outputs), written + max(0, output - given), tag.key, value, tag.srcid
             )
