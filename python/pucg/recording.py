@@ -50,6 +50,11 @@ class Recording:
             else np.pad(inside, (first - start, start + count - last))
         )
 
+    def part(self, start: int, count: int) -> "Recording":
+        """At most so many samples from this one on, with no facts."""
+        count = max(1, min(count, self.count - start))
+        return Recording(count, lambda at, length: self.read(start + at, length))
+
     def pieces(self, start: int = 0, length: int = PIECE) -> Iterator[np.ndarray]:
         for at in range(start, self.count, length):
             yield self.samples(at, min(length, self.count - at))

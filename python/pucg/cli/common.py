@@ -26,6 +26,8 @@ from pucg.settings import checks
 ALGORITHM_HELP = "such as exactcg, rls, cg:mmax=15 or cg:sequential=8:forgetting=0.99"
 # The stretch of a pipe that is searched at a time: so many symbols, and at most so many samples.
 STRETCH_SYMBOLS, STRETCH_SAMPLES = 2**15, 2**22
+# Stands in for a symbol rate that is still to be found.
+UNKNOWN_SPS = 16
 # Between the lines of status that a log gets in place of a terminal's one.
 LOGGING_SECONDS = 5
 
@@ -47,14 +49,16 @@ def add_signal(parser: Any, name: str, meaning: str) -> None:
     parser.add_argument(name, type=Path, help=f"{meaning}; FILE:NAME picks one of several signals")
 
 
-def add_rate_options(parser: ArgumentParser, sps: int) -> None:
+def add_rate_options(parser: ArgumentParser, sps: int | None) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--symbol-rate", type=float, metavar="BD")
-    group.add_argument("--sps", type=float, default=sps, help=f"samples a symbol ({sps})")
+    group.add_argument(
+        "--sps", type=float, default=sps, help=f"samples a symbol ({sps or 'found'})"
+    )
     parser.add_argument("--sample-rate", type=float, metavar="HZ", help="where no file gives it")
 
 
-def add_capture_options(parser: ArgumentParser, sps: int) -> None:
+def add_capture_options(parser: ArgumentParser, sps: int | None) -> None:
     add_signal(parser, "recording", "I/Q or real, or - for a pipe")
     add_rate_options(parser, sps)
     parser.add_argument(
@@ -75,7 +79,8 @@ def add_reading_options(parser: ArgumentParser) -> None:
 
 def samples_a_symbol(arguments: Namespace, rate: float | None) -> float:
     if arguments.symbol_rate is None:
-        return checks.samples_a_symbol(arguments.sps, MOST_SPS)
+        sps = UNKNOWN_SPS if arguments.sps is None else arguments.sps
+        return checks.samples_a_symbol(sps, MOST_SPS)
     if rate is None:
         raise ValueError("--symbol-rate needs --sample-rate, since no file gives it")
     symbol_rate = checks.number("--symbol-rate", arguments.symbol_rate, rate / MOST_SPS, rate)
@@ -145,14 +150,18 @@ def open_capture(arguments: Namespace, stretch_symbols: int = STRETCH_SYMBOLS) -
         recording = _open_live(arguments, stretch_symbols)
     else:
         recording = open_signal(arguments, "recording")
-    rate = sample_rate(arguments) or recording.rate
-    centre = arguments.centre
+    return capture_of(arguments, replace(recording, rate=sample_rate(arguments) or recording.rate))
+
+
+def capture_of(arguments: Namespace, recording: Recording) -> Capture:
+    """With no sample rate, --centre is in cycles a sample."""
+    centre, rate = arguments.centre, recording.rate or 1
     if centre is not None:
-        if rate is None:
-            raise ValueError("--centre needs --sample-rate, since no file gives it")
+        if recording.rate is None and abs(centre) > 0.5:
+            raise ValueError("--centre in Hz needs --sample-rate, since no file gives it")
         centre = checks.number("--centre", centre, -rate / 2, rate / 2) / rate
-    sps, raw = samples_a_symbol(arguments, rate), arguments.symbol_rate is not None
-    return Capture(replace(recording, rate=rate), sps, centre, raw, arguments.backend)
+    sps, raw = samples_a_symbol(arguments, recording.rate), arguments.symbol_rate is not None
+    return Capture(recording, sps, centre, raw, arguments.backend)
 
 
 def progress(

@@ -1,10 +1,10 @@
 """pucg equalize"""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from datetime import timedelta
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,119 +19,69 @@ from pucg.cli.common import (
     stage_taps_and_plot,
     stretches,
 )
+from pucg.cli.equalize_job import Job, Plan, completed, options_of, spelled
 from pucg.files.outputs import Facts, Outputs, signal_writer, write_taps
 from pucg.measure.score import Score
-from pucg.receivers.burst import MIN_TRAINING
-from pucg.receivers.capture import REACH, Capture
-from pucg.receivers.equalizer import Equalizer
-from pucg.receivers.scouts import BlindScout, TrainingScout, best_delay
+from pucg.receivers.capture import Capture
+from pucg.receivers.identification import Hypothesis, identify
 from pucg.recording import Recording
-from pucg.settings.checks import whole_number
-from pucg.settings.constellations import NAMED, as_points
+from pucg.settings.constellations import NAMED
 
-MAX_TRAINING = 2**22
-# Readings of the carrier and the clock over a recording.
+# Readings of the carrier, the clock and the SNR over a recording.
 READINGS = 200
+# Data symbols in lock that show that it is more than the training's. A lost lock ends sooner.
+HELD = 512
+RESULTS = "output", "save_taps", "plot", "json", "force"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_capture_options(parser, 1)
-    start = parser.add_mutually_exclusive_group(required=True)
+    add_capture_options(parser, None)
+    parser.add_argument(
+        "--constellation",
+        "--modulation",
+        metavar="NAME",
+        help=f"{', '.join(NAMED)}, or a file of points (the training's values, or found)",
+    )
+    start = parser.add_mutually_exclusive_group()
     start.add_argument("--training", type=Path, metavar="FILE", help="the known symbols")
     start.add_argument("--blind", action="store_true", help="start without training")
     parser.add_argument(
         "--training-length", type=int, help="train on this many; score against the file's others"
     )
-    parser.add_argument("--constellation", choices=NAMED, help="(the training's distinct values)")
+    frame = parser.add_mutually_exclusive_group()
+    frame.add_argument("--sync-word", metavar="HEX", help="that begins each frame")
+    frame.add_argument(
+        "--frame", type=Path, metavar="FILE", help="one frame's symbols, with NaN or 0 for data"
+    )
+    parser.add_argument("--frame-length", type=int, help="in symbols, the sync word's included")
     parser.add_argument("--start", type=int, help="the training's first sample (found)")
     parser.add_argument("--delay", type=int, help="decision delay in symbols (chosen)")
     parser.add_argument("--feedback-taps", type=int, default=0)
     parser.add_argument("--max-offset", type=float, help="of the carrier, in cycles a symbol (any)")
     parser.add_argument("--no-carrier", action="store_true", help="do not track the carrier")
     parser.add_argument("--no-clock", action="store_true", help="do not track the symbol clock")
-    parser.add_argument("--unlocked", action="store_true", help="keep the results if nothing locks")
+    parser.add_argument(
+        "--unlocked",
+        action="store_true",
+        help="keep the results if nothing locks, or other settings fit better",
+    )
     add_file_options(parser, "the symbols", "exactcg")
 
 
-class Plan(NamedTuple):
-    way: float | None
-    start: int
-    delay: int | None = None
-    found: bool = True
+def _command(arguments: Namespace) -> str:
+    """That which gives the same symbols with no search for the settings."""
+    add_arguments(parser := ArgumentParser())
+    options = {
+        name: value
+        for name, value in vars(parser.parse_args(["-"])).items()
+        if name not in (*RESULTS, "recording") and getattr(arguments, name) != value
+    }
+    words = spelled({name: getattr(arguments, name) for name in options})
+    return shlex.join(["pucg", "equalize", str(arguments.recording), *words])
 
 
-class Job:
-    """The user's settings, checked before the recording is searched."""
-
-    def __init__(self, arguments: Namespace, capture: Capture, known: Recording | None) -> None:
-        self.arguments, self.capture = arguments, capture
-        symbols, length = np.zeros(0, np.complex64), 0
-        if known:
-            wanted = known.count if arguments.training_length is None else arguments.training_length
-            length = whole_number("--training-length", wanted, 1, min(known.count, MAX_TRAINING))
-            symbols = known.read(0, min(known.count, max(length, 4096)))
-        self.points, self.training = self._constellation(symbols), symbols[:length]
-        self.start = whole_number("--start", arguments.start or 0, 0, capture.recording.count - 1)
-        checked = self.equalizer(capture.sps_of(None if capture.plain else 0.0))
-        self.training = checked.training
-        if (capture.recording.count - self.start) / capture.sps < checked.delay + 2:
-            raise ValueError(f"{arguments.recording}: shorter than the filter's delay")
-
-    def equalizer(self, sps: int, delay: int | None = None) -> Equalizer:
-        arguments = self.arguments
-        return Equalizer(
-            arguments.taps,
-            self.points,
-            self.training,
-            sps,
-            arguments.algorithm,
-            delay=arguments.delay if delay is None else delay,
-            feedback_taps=arguments.feedback_taps,
-            carrier=not arguments.no_carrier,
-            clock=not arguments.no_clock,
-            max_offset=arguments.max_offset,
-            blind=arguments.blind,
-            backend=arguments.backend,
-        )
-
-    def plan(self) -> Plan:
-        arguments, capture = self.arguments, self.capture
-        if arguments.blind:
-            found = capture.search(
-                lambda sps: BlindScout(self.equalizer(sps)), self.start, mirrored=False
-            )
-            return Plan(found[0] if found else capture.first_way, self.start, found=bool(found))
-        if len(self.training) < MIN_TRAINING:
-            return Plan(capture.first_way, self.start)
-        reach = REACH if arguments.max_offset is None else min(arguments.max_offset, 2 * REACH)
-        try:
-            found = capture.search(
-                lambda sps: TrainingScout(self.points, self.training, sps, reach, arguments.taps),
-                max(0, self.start - round(16 * capture.sps)),
-            )
-        except ValueError:  # such a training can only be where it is said to be
-            return Plan(capture.first_way, self.start)
-        if not found:
-            return Plan(capture.first_way, self.start, found=False)
-        way, finding = found
-        at_once = way is None and finding.start <= arguments.taps // 2
-        start = self.start if at_once or arguments.start is not None else finding.start
-        if arguments.delay is not None or arguments.feedback_taps:
-            return Plan(way, start)
-        x = np.concatenate(list(islice(capture.samples(way, start, 128), 10)))
-        return Plan(
-            way,
-            start,
-            best_delay(x, self.training, arguments.taps, capture.sps_of(way), finding.frequency),
-        )
-
-    def _constellation(self, known: np.ndarray) -> np.ndarray:
-        if self.arguments.constellation:
-            return as_points(self.arguments.constellation)
-        points = np.unique(known)
-        if len(points) not in (2, 4, 8, 16, 32, 64) or len(known) < 8 * len(points):
-            raise ValueError("no training shows the whole constellation; give --constellation")
-        return points
+def _advice(hypothesis: Hypothesis, rate: float | None) -> str:
+    return " ".join(spelled(options_of(hypothesis, rate)))
 
 
 def _likely_cause(job: Job, plan: Plan, score: Score) -> str:
@@ -141,67 +91,102 @@ def _likely_cause(job: Job, plan: Plan, score: Score) -> str:
         return "the recording is silent"
     if beat := score.beat():
         return f"the timing is off by about {100 * beat:.1f}%; check {rate}"
-    if (arguments.blind or not plan.found) and capture.sps > 2 and not capture.centres:
+    if not plan.found and capture.sps > 2 and not capture.centres:
         return f"the spectrum shows no signal of that width; check {rate} and the file's format"
-    if arguments.blind:
+    if not job.known:
         return f"check {rate} and --constellation; or the signal is too weak or distorted"
     if not plan.found:
         return f"the training is not in the recording; check it, {rate} and the order of I and Q"
     if score.misfit and arguments.start is not None:
         return f"the training is not at sample {plan.start}; leave out --start"
+    if score.in_lock and not score.misfit:
+        return "lock ends with the training; give the data's --constellation, or try more --taps"
     return "the signal is too weak or distorted; try more --taps, or --feedback-taps"
 
 
+def _check(job: Job, plan: Plan, score: Score, locked: bool) -> None:
+    """Raises ValueError unless the symbols can be trusted."""
+    name, recording = job.arguments.recording, job.capture.recording
+    needed = job.payload(plan, 2 * HELD) // 2 if job.known else 0
+    if score.misfit or score.beat() or not (locked or score.in_lock) or score.data_in_lock < needed:
+        cause, ours = _likely_cause(job, plan, score), job.capture.sps
+        found = (
+            None if job.known and plan.found else identify(recording, backend=job.capture.backend)
+        )
+        if found and not (job.known and found.has_rate(ours)):
+            cause += f". A signal locks with {_advice(found, recording.rate)}"
+        raise ValueError(f"{name}: nothing locks: {cause}")
+    if job.frame is not None and not score.events["frame"]:
+        what = "--frame" if job.arguments.frame else "--sync-word and --frame-length"
+        raise ValueError(f"{name}: the signal locks, but its frame is not found; check {what}")
+
+
+def _prepare(arguments: Namespace, whole: Capture, known: Recording | None) -> tuple[Job, Plan]:
+    """Of a pipe, it reads on until the signal appears."""
+    job = None
+    for capture in stretches(whole):
+        if settings := completed(arguments, capture):
+            job = Job(settings, capture.recording, known)
+            if (plan := job.plan()).found or arguments.start is not None:
+                break
+    if not job:
+        raise ValueError(
+            f"{arguments.recording}: no signal locks; check the file's format, "
+            "or give --symbol-rate or --sps, and --constellation"
+        )
+    if settings is arguments and not arguments.unlocked and (better := job.better_settings(plan)):
+        raise ValueError(
+            f"{arguments.recording}: other settings fit far better: "
+            f"{_advice(better, whole.recording.rate)} (--unlocked keeps yours)"
+        )
+    return job, plan
+
+
 def run(arguments: Namespace) -> None:
+    if (arguments.sync_word is None) != (arguments.frame_length is None):
+        raise ValueError("--sync-word and --frame-length go together")
+    told = arguments.training or (arguments.blind and arguments.constellation)
+    if told and arguments.sps is None and arguments.symbol_rate is None:
+        arguments.sps = 1
     capture = open_capture(arguments)
-    recording, known = (
-        capture.recording,
-        arguments.training and open_signal(arguments, "training"),
-    )
-    job, rate = Job(arguments, capture, known), recording.rate
+    recording, rate = capture.recording, capture.recording.rate
+    known = arguments.training and open_signal(arguments, "training")
+    inputs = [Path(each) for each in (arguments.frame, arguments.constellation) if each]
 
     def facts() -> Facts:
-        tuned = (
-            None
-            if recording.frequency is None
-            else recording.frequency + (plan.way or 0) * (rate or 0)
+        tuned, time = recording.frequency, recording.time
+        return Facts(
+            rate and rate / capture.sps,
+            None if tuned is None else tuned + (plan.way or 0) * (rate or 0),
+            time + timedelta(seconds=plan.start / rate) if time and rate else None,
         )
-        time = (
-            recording.time + timedelta(seconds=plan.start / rate)
-            if recording.time and rate
-            else None
-        )
-        return Facts(rate and rate / capture.sps, tuned, time)
 
-    with Outputs(arguments.force, [*recording.files, *(known.files if known else ())]) as outputs:
+    inputs += [*recording.files, *(known.files if known else ())]
+    with Outputs(arguments.force, inputs) as outputs:
         taps_path, plot_path = stage_taps_and_plot(outputs, arguments)
         with signal_writer(outputs, arguments.output, np.dtype(np.complex64), facts) as write:
-            for capture in stretches(job.capture):  # of a pipe, until the signal appears
-                job, recording = Job(arguments, capture, known), capture.recording
-                if (plan := job.plan()).found or arguments.start is not None:
-                    break
-            equalizer = job.equalizer(capture.sps_of(plan.way), plan.delay)
+            job, plan = _prepare(arguments, capture, known)
+            capture, recording = job.capture, job.capture.recording
+            equalizer = job.equalizer(capture.sps_of(plan.way), plan.delay, job.latency)
             expected = int((recording.count - plan.start) / capture.sps)
             score, taps = Score(equalizer, known, expected - equalizer.delay), None
             length = None if recording.live else max(128, expected // READINGS)
-            for piece in progress(
+            pieces = progress(
                 onwards(capture).samples(plan.way, plan.start, length),
                 0 if recording.live else expected * equalizer.sps,
                 lambda: f"{score.seen} symbols, {'locked' if equalizer.locked else 'searching'}",
-            ):
-                symbols = np.empty(equalizer.most_outputs(len(piece)), np.complex64)
-                events = equalizer.run([piece.astype(np.complex64, copy=False)], symbols)
-                write(score.add(symbols[: events.filled], events))
-                taps = equalizer.taps if equalizer.locked else taps
-            taps, locked = equalizer.taps if taps is None else taps, equalizer.locked
-            # The filter runs off the end of the signal for these: written, but not scored.
-            write(last := equalizer.flush())
-        if (
-            score.misfit or score.beat() or not (locked or score.in_lock)
-        ) and not arguments.unlocked:
-            raise ValueError(
-                f"{arguments.recording}: nothing locks: {_likely_cause(job, plan, score)}"
             )
+            count, locked, ambiguous = 0, False, False
+            for played in job.play(plan, equalizer, pieces):
+                write(played.symbols)
+                score.add(played)
+                count += len(played.symbols)
+                if not played.last:
+                    locked, ambiguous = equalizer.locked, equalizer.ambiguous
+                    taps = equalizer.taps if locked else taps
+            taps = equalizer.taps if taps is None else taps
+        if not arguments.unlocked:
+            _check(job, plan, score, locked)
         if taps_path:
             write_taps(taps_path, taps)
         if plot_path:
@@ -214,9 +199,17 @@ def run(arguments: Namespace) -> None:
     (frequency, ppm), start = score.loops(), recording.first + plan.start
     offset = (plan.way or 0) * capture.sps + frequency
     summary: dict[str, Any] = {"algorithm": equalizer.algorithm.label, "kernel": equalizer.kernel}
+    if job.arguments is not arguments:
+        summary |= {"modulation": job.arguments.constellation, "sps": capture.sps}
+        summary |= {"symbol_rate": rate and rate / capture.sps}
     summary |= {"centre_hz": rate and offset * rate / capture.sps, "start": start}
-    summary |= {"start_seconds": rate and start / rate, "delay": equalizer.delay}
-    summary |= {"symbols": score.seen + len(last), **score.summary()}
+    summary |= {"start_seconds": rate and start / rate, "delay": equalizer.delay, "symbols": count}
+    summary |= {"trainings": known and score.events["training"] - score.events["misfit"]}
+    if job.frame is not None:
+        summary |= {"frames": score.events["frame"], "inverted": equalizer.inverted}
+    summary |= score.summary()
     summary |= {"locked": locked, "in_lock_percent": 100 * score.in_lock / max(1, score.seen)}
-    summary |= {"ambiguous": equalizer.ambiguous, "carrier_offset": offset, "clock_ppm": ppm}
-    print_summary(summary | {"guard": equalizer.interventions}, arguments.json)
+    summary |= {"ambiguous": ambiguous, "carrier_offset": offset, "clock_ppm": ppm}
+    summary |= {"guard": equalizer.interventions}
+    summary |= {"command": None if job.arguments is arguments else _command(job.arguments)}
+    print_summary(summary, arguments.json)

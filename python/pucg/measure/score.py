@@ -1,11 +1,13 @@
 """What an equalizer made of a recording: its errors, and how its loops moved."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from pucg.measure.plots import ErrorCurve, draw_constellation, draw_taps, figure
-from pucg.receivers.equalizer import Equalizer, Events
+from pucg.receivers.equalizer import Equalizer
+from pucg.receivers.playback import Played
 from pucg.recording import Recording
 from pucg.settings.constellations import Geometry, power
 from pucg.signals import decibels
@@ -27,21 +29,25 @@ class Score:
         self._first = self._trained if self._trained < expected else expected // 2
         self.has_truth = known is not None and known.count > self._first
         self.curve, self.shown = ErrorCurve(expected), np.zeros(0, np.complex64)
-        self.trace: list[tuple[int, float, float]] = []  # symbol, carrier and clock, in lock
-        self.seen = self.in_lock = self._count = self._errors = 0
-        self._energy, self._locked, self._early = 0.0, False, equalizer.delay
-        self.misfit, self._beating = False, 0
+        self.trace: list[tuple[float, ...]] = []  # symbol, carrier, clock and SNR, in lock
+        self.seen = self.in_lock = self.data_in_lock = self._count = self._errors = 0
+        self.events: Counter[str] = Counter()
+        self._energy = self._beating = self._now = 0.0
+        self.misfit = False
         self._beat: float | None = None
 
-    def add(self, outputs: np.ndarray, events: Events) -> np.ndarray:
-        """Returns the outputs without those that come before symbol 0."""
-        locked = np.full(len(outputs), self._locked)
-        for position, name in events:
-            if name in ("lock", "unlock"):
-                locked[position:] = self._locked = name == "lock"
-            self.misfit |= name == "misfit"
-        symbols, locked = outputs[self._early :], locked[self._early :]
-        self._early -= len(outputs) - len(symbols)
+    def add(self, played: Played) -> None:
+        # The filter runs off the end of the signal for the very last ones.
+        whole = slice(max(0, len(played.symbols) - played.last * (self._equalizer.delay + 1)))
+        symbols, locked, training = (
+            played.symbols[whole],
+            played.locked[whole],
+            played.training[whole],
+        )
+        for name in played.events:
+            self.events[name] += 1
+            self.misfit |= name == "misfit" and self.events["training"] < 2
+        self.data_in_lock += int(np.count_nonzero(locked & ~training))
         decided = self._geometry.nearest(symbols)
         targets, known = self._equalizer.constellation[decided], 0
         if self._known and (known := int(np.clip(self._known.count - self.seen, 0, len(symbols)))):
@@ -65,13 +71,16 @@ class Score:
             self.shown = np.append(
                 self.shown, (symbols[locked] if locked.any() else symbols)[-SHOWN:]
             )[-SHOWN:]
-        if self._equalizer.beat:
-            self._beat, self._beating = self._equalizer.beat, self._beating + len(symbols)
-        if self._locked:
-            self.trace.append((self.seen, self._equalizer.frequency, self._equalizer.clock_ppm))
+        equalizer = self._equalizer
+        now = equalizer.counts[0] / equalizer.sps
+        if equalizer.beat:
+            self._beat, self._beating = equalizer.beat, self._beating + now - self._now
+        self._now = now
+        if equalizer.locked and not played.last:  # it is ahead of these symbols by its latency
+            frequency = equalizer.frequency * (-1 if equalizer.inverted else 1)
+            self.trace.append((now, frequency, equalizer.clock_ppm, equalizer.snr_db))
         if len(self.trace) > SHOWN:  # a pipe has no end
             del self.trace[::2]
-        return symbols
 
     def beat(self) -> float | None:
         """The equalizer's last, unless it has been in lock for longer than it had one."""
@@ -81,11 +90,12 @@ class Score:
         """The usual carrier offset and clock error."""
         if not self.trace:
             return self._equalizer.frequency, self._equalizer.clock_ppm
-        _, frequency, ppm = np.median(self.trace, axis=0)
+        _, frequency, ppm, _ = np.median(self.trace, axis=0)
         return float(frequency), float(ppm)
 
     def summary(self) -> dict[str, Any]:
         found: dict[str, Any] = {
+            "snr_db": float(np.median(self.trace, axis=0)[3]) if self.trace else None,
             "scored_symbols": self._count,
             "scored_against": "true symbols" if self.has_truth else "decisions",
         }
@@ -110,7 +120,7 @@ class Score:
         draw_constellation(points, self.shown, "Symbols")
         draw_taps(weights, taps)
         self.curve.draw(error, "Symbol", self._geometry.power)
-        at, frequency, ppm = np.array(self.trace).reshape(-1, 3).T
+        at, frequency, ppm, _ = np.array(self.trace).reshape(-1, 4).T
         carrier.plot(at, (centre + frequency / sps) * scale, ".", markersize=3)
         carrier.set(title="Carrier, in lock", xlabel="Symbol", ylabel=unit, xlim=error.get_xlim())
         clock.plot(at, ppm, ".", markersize=3)

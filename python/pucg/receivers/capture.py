@@ -125,7 +125,8 @@ class Capture:
         if self.centre is not None:
             yield [self.centre]
             return
-        if self.plain:
+        # Further off, the taps would pass the signal, but the symbols show an alias of its carrier.
+        if self.plain and min(map(abs, self.centres), default=0) * self.sps < 0.4:
             yield []
         if self.plain and self.sps == 1:
             return

@@ -1,28 +1,39 @@
 """Scouts for a capture: each says whether, and where, its kind of signal is in some samples."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import numpy as np
 
 from pucg.acquisition.finder import Finder
 from pucg.receivers.capture import Finding
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
+from pucg.receivers.pairs import as_real_symbols
 from pucg.recording import finite
-from pucg.settings.constellations import power
+from pucg.settings.constellations import modulation_of, power
 from pucg.theory import regressors
+from pucg.tracking.reference import in_turn
 
 # A fit with more error may be of a frame that only begins like the training.
 SURE_ERROR = 0.25
 # Another delay than the middle one must leave no more than this share of its error.
 BETTER_DELAY = 0.8
+# Symbols by which a training may seem to begin before the last one has ended.
+SLACK = 4
+# A burst has ended where the power of so many symbols falls to this share.
+BLOCK, ENDED = 64, 0.6
 
 
 class TrainingScout:
     """Raises ValueError for a training that cannot be searched for."""
 
     def __init__(
-        self, points: np.ndarray, training: np.ndarray, sps: int, max_offset: float, taps: int
+        self, modulation: Any, training: np.ndarray, sps: int, max_offset: float, taps: int
     ) -> None:
-        self._layout = equalizer_layout(min(128, max(taps, 31, 8 * sps)), points, sps)
-        self._finder = Finder(self._layout, training, max_offset)
+        self._layout = layout = equalizer_layout(min(128, max(taps, 31, 8 * sps)), modulation, sps)
+        self._parts = 1 + modulation_of(modulation).paired
+        sent = training if self._parts == 1 else in_turn(as_real_symbols(training), 0)
+        self._finder = Finder(layout, sent, max_offset / self._parts)
         self.finding: Finding | None = None
         self.sure = False
 
@@ -34,9 +45,8 @@ class TrainingScout:
                 or sighting.error < self.finding.error / 1.5
                 or sighting.error < SURE_ERROR
             ):
-                self.finding = Finding(
-                    max(0, sighting.start), sighting.estimate.frequency, sighting.error
-                )
+                frequency = (sighting.estimate.frequency - self._layout.turn) * self._parts
+                self.finding = Finding(max(0, sighting.start), frequency, sighting.error)
                 self.sure = sighting.error < SURE_ERROR
 
     def finish(self) -> None:
@@ -44,10 +54,35 @@ class TrainingScout:
             self._finder.tape.rest(4 * self._finder.shortest_frame + 64 * self._layout.sps)[0]
         )
 
+    def marking(
+        self, equalizer: Equalizer, pieces: Iterable[np.ndarray], first: Finding
+    ) -> Iterator[np.ndarray]:
+        """The pieces, a little late, so that the equalizer is told of each later training in time.
+
+        They begin with the `first` training, whose start says how late its strongest path is.
+        """
+        finder, sps = self._finder, equalizer.sps
+        length = len(equalizer.training) * sps
+        worst = max(SURE_ERROR, 1.5 * first.error)
+        held, given, free = np.zeros(0, np.complex64), 0, length - SLACK * sps
+        for piece in pieces:
+            held = np.append(held, piece)
+            finder.take([finite(piece)])
+            while sighting := finder.next():
+                mark = sighting.start - first.start
+                if sighting.error < worst and mark >= max(free, given):
+                    equalizer.retrain(mark - given)
+                    free = mark + length - SLACK * sps
+            ready = finder.searched - finder.detector.before - first.start - given
+            if ready > 0:
+                yield held[:ready]
+                held, given = held[ready:], given + len(held[:ready])
+        yield held
+
 
 class BlindScout:
     def __init__(self, equalizer: Equalizer) -> None:
-        self._equalizer, self._power = equalizer, power(equalizer.constellation)
+        self._equalizer = equalizer
         self.finding: Finding | None = None
         self.sure = False
 
@@ -57,15 +92,25 @@ class BlindScout:
             was_locked = equalizer.locked
             equalizer.process(samples[at : at + length])
             if equalizer.locked and not self.sure:
-                self.finding = Finding(0, equalizer.frequency, equalizer.mse / self._power)
+                frequency = equalizer.frequency * (-1 if equalizer.inverted else 1)
+                error = 1 / (1 + 10 ** (equalizer.snr_db / 10))
+                self.finding = Finding(equalizer.counts[0], frequency, error)
                 self.sure = was_locked
 
     def finish(self) -> None:
         pass
 
 
+def payload_length(x: np.ndarray, known: int, sps: int) -> int:
+    """For how many symbols the power of the first `known` samples goes on after them."""
+    blocks = np.abs(finite(x[known:])) ** 2
+    blocks = blocks[: len(blocks) // (BLOCK * sps) * BLOCK * sps].reshape(-1, BLOCK * sps)
+    ended = np.append(blocks.mean(axis=1) < ENDED * power(finite(x[:known])), True)
+    return BLOCK * int(ended.argmax())
+
+
 def best_delay(
-    x: np.ndarray, training: np.ndarray, num_taps: int, sps: int, frequency: float
+    x: np.ndarray, modulation: Any, training: np.ndarray, num_taps: int, sps: int, frequency: float
 ) -> int:
     """The decision delay for samples that start with the training, by a fit at each.
 
@@ -73,7 +118,7 @@ def best_delay(
     """
     middle, latest = middle_delay(num_taps, sps), num_taps // sps + 16
     count = min(len(training), len(x) // sps - latest, 1024)
-    if count < 4 * num_taps or num_taps > 64:
+    if count < 4 * num_taps or num_taps > 64 or modulation_of(modulation).turn:
         return middle
     x = finite(x[: (count + latest) * sps]).astype(complex)
     x = (x - x.mean()) * np.exp(-2j * np.pi * frequency / sps * np.arange(len(x)))
