@@ -290,6 +290,7 @@ private:
             export_taps(job.taps + (at + k) * size_,
                         now_.adapting ? carrier_.rotors()[slot() % GROUP + k] : now_.tap_rotor);
         now_.clock += count;
+        now_.any_known |= job.desired != nullptr;
         adapter_.filled += count;
 
         events_ = screen_.pass(now_.clock);
@@ -358,7 +359,7 @@ private:
         biases_.set(here, turned - raw);
         if (carrier_.state().every_symbol && symbol.power() < Real(JOLT) * slicer_.power && aimed)
             carrier_.correct_symbol((symbol * mean.conj()).im * score_.phase_slope(),
-                                    (symbol - mean).inner(mean) * score_.phase_slope(),
+                                    leading() * (symbol - mean).inner(mean) * score_.phase_slope(),
                                     score_.phase_information(1, known),
                                     score_.phase_information(1, 0), here % GROUP);
         const auto finite = [&](Scalar value) PUCG_LAMBDA {
@@ -496,18 +497,20 @@ private:
         const Real power = slicer_.power, turn = S::total(turns);
         const Real all =
             aimed ? S::total(layout_.offset ? reals : reals + imaginaries) / GROUP : power;
+        const bool any_known = std::exchange(now_.any_known, false);
         const Real error = aimed && slicer_.dimensions == 1 ? S::total(reals) / GROUP : all;
         // Also false for a NaN. Such a group says nothing about the phase.
         if (tracked && all < 2 * power && !carrier_.state().every_symbol) {
             if (fades())
                 carrier_.lean(tracker_->rotation());
-            carrier_.correct_group(
-                turn * score_.phase_slope(), S::total(swells) * score_.phase_slope(),
-                score_.phase_information(GROUP, S::total(known)), score_.phase_information(1, 0));
+            carrier_.correct_group(turn * score_.phase_slope(),
+                                   leading() ? S::total(swells) * score_.phase_slope() : 0,
+                                   score_.phase_information(GROUP, any_known ? S::total(known) : 0),
+                                   score_.phase_information(1, 0));
         }
         carrier_.end_group(tracked, leading() && learning_, score_.phase_information(1, 0),
                            harmless_);
-        score_.end_group(all, error, turn / (power * GROUP), moving());
+        score_.end_group(all, error, turn * per_group_power_, moving());
         now_.feedback_ready = false;
         if (tracking() && learning_)
             tracker_->end_group(slicer_.power, slicer_.cell, moving());
@@ -656,6 +659,7 @@ private:
     TimingDetector<Sample> timing_;
     Fallback<Sample> fallback_;
     const double harmless_; // a variance of the phase that no decision notices
+    const Real per_group_power_ = 1 / (slicer_.power * GROUP);
     Scalar images_[max_inputs];
     Method method_ = Method::exact_cg;
     bool may_track_ = false, learning_ = false;
@@ -666,6 +670,7 @@ private:
         Scalar tap_rotor{1};
         Target target = Target::none;
         bool adapting = false, holding = false, fresh = true, feedback_ready = false;
+        bool any_known = false; // in this group
     } now_;
 };
 

@@ -12,6 +12,7 @@ struct CarrierState {
     double pp = 0, pf = 0, pr = 0, ff = 0, fr = 0, rr = 0; // their covariance; zeros until tracked
     double phase_noise = 0, frequency_noise = 0, ramp_noise = 0; // variances that an output adds
     double fast_lag = 0, slow_lag = 0, usual_swell = 0, fast_swell = 0, slow_swell = 0;
+    double fast_slope = 0, slow_slope = 0, unadapted = FRAME, slow_pole = 0;
     double span = 0; // outputs that the first estimate rested on
     bool every_symbol = false, fades = false;
 
@@ -54,28 +55,33 @@ struct CarrierState {
         pp -= p * p * shrink, pf -= p * f * shrink, pr -= p * r * shrink;
         ff -= f * f * shrink, fr -= f * r * shrink, rr -= r * r * shrink;
 
-        swell -= usual_swell, usual_swell += swell * count / SWELL_WINDOW;
+        swell -= usual_swell, usual_swell += swell * (double(count) / SWELL_WINDOW);
         const double faded = fades * swell * left;
-        // Where a slip is plausible, a wider loop would only make it certain.
-        const double most = pp > 4 * safe ? 0 : HUGE_VAL;
-        const double slow = std::clamp(f / p, CARRIER_NARROWEST, 1.0 / FRAME),
-                     narrowest = square(CARRIER_NARROWEST);
-        phase_noise =
-            std::max(adapted(phase_noise, std::min(move * fast_lag - faded * fast_swell, most)),
-                     std::max(narrowest / each, NOISE_SHARE * each * pp * pp));
-        phase_noise = std::min(phase_noise, square(MOST_PHASE_NOISE));
-        frequency_noise = std::max(
-            adapted(frequency_noise, std::min(2 * (move * slow_lag - faded * slow_swell), most)),
-            std::max(narrowest * phase_noise, NOISE_SHARE * each * pf * pf));
-        frequency_noise = std::min(frequency_noise, phase_noise / square(FRAME));
-        ramp_noise = frequency_noise * slow * slow / 4;
-        fast_swell = left * (fast_swell + p * swell);
-        slow_swell += (swell / information - slow_swell) * slow * count;
-        fast_lag = left * fast_lag + p * move;
-        slow_lag += (score / information - slow_lag) * slow * count;
+        fast_slope += move * fast_lag - faded * fast_swell;
+        slow_slope += move * slow_lag - faded * slow_swell;
+        unadapted += count;
+        if (unadapted >= FRAME || fast_slope + slow_slope > 1)
+            adapt(each, safe);
+        const double share = slow_pole * count, per_information = share / information;
+        fast_swell = left * (fast_swell + p * swell), fast_lag = left * fast_lag + p * move;
+        slow_swell += swell * per_information - slow_swell * share;
+        slow_lag += score * per_information - slow_lag * share;
     }
 
 private:
+    PUCG_INLINE void adapt(double each, double safe) {
+        // Where a slip is plausible, a wider loop would only make it certain.
+        const double most = pp > 4 * safe ? 0 : HUGE_VAL, narrowest = square(CARRIER_NARROWEST);
+        phase_noise = std::max({adapted(phase_noise, std::min(fast_slope, most)), narrowest / each,
+                                NOISE_SHARE * each * pp * pp});
+        phase_noise = std::min(phase_noise, square(MOST_PHASE_NOISE));
+        frequency_noise = std::max({adapted(frequency_noise, std::min(2 * slow_slope, most)),
+                                    narrowest * phase_noise, NOISE_SHARE * each * pf * pf});
+        frequency_noise = std::min(frequency_noise, phase_noise * (1 / square(FRAME)));
+        slow_pole = std::clamp(pf / pp, CARRIER_NARROWEST, 1.0 / FRAME);
+        ramp_noise = frequency_noise * square(slow_pole) / 4;
+        fast_slope = slow_slope = unadapted = 0;
+    }
     // A step up the likelihood, by about exp(ADAPTATION * slope) and at most a factor of three.
     static PUCG_INLINE double adapted(double noise, double slope) {
         const double half = std::clamp(ADAPTATION / 2 * slope, -0.5, 0.5);

@@ -99,11 +99,20 @@ public:
         const int seen = std::exchange(now_.targets, 0);
         const bool known = seen & 1 << int(Target::known), aimless = seen & 1 << int(Target::none);
         const bool was_locked = locked();
-        now_.varied = pattern_.looks_like_data(outputs.decisions) || known || aimless;
+        now_.varied =
+            pattern_.looks_like_data(outputs.decisions) || known || aimless ||
+            sum_of<FRAME>(outputs.known.re) >= GROUP / 2; // pilots need not look like data
         double over_noise = -2 * LOCK_EVIDENCE, over_spin = over_noise;
-        if (!aimless)
-            std::tie(over_noise, over_spin) =
-                now_.soft ? weigh<true>(outputs) : weigh<false>(outputs);
+        if (!aimless) {
+            const bool plain = !now_.soft && !offset_ &&
+                               now_.frame_error * per_dimension_ < 2 * now_.model.variance;
+            if (plain)
+                over_noise = over_spin = weigh_clear_decisions();
+            else
+                std::tie(over_noise, over_spin) = weigh(outputs);
+            settle(square(now_.model.gain) * slicer_.power + now_.model.variance / per_dimension_);
+            follow_snr();
+        }
         now_.frame_error = 0;
         over_spin -= uncertain; // a loop that knows that it is lost need not wait for proof
         now_.gained = std::min(over_noise, over_spin);
@@ -148,12 +157,19 @@ private:
         return (now_.soft ? snr : snr - 1) * (S::complex && slicer_.dimensions == 1 ? 0.5 : 1);
     }
 
+    // As `weigh`, where each output is near one point. Nothing that spins is.
+    PUCG_INLINE double weigh_clear_decisions() const {
+        const Real variance = now_.model.variance, snr = slicer_.power * per_dimension_ / variance;
+        return FRAME * ((1 + std::log(1 + snr)) / (2 * per_dimension_) - log_count_ -
+                        now_.frame_error / (2 * variance));
+    }
+
     // The interval's log-likelihood ratios against noise and against a spinning constellation.
-    template <bool Soft>
-    PUCG_INLINE std::pair<double, double> weigh(const Outputs<Sample>& outputs) {
+    PUCG_OUTLINE std::pair<double, double> weigh(const Outputs<Sample>& outputs) {
         // Noise that has risen is no loss of the signal, as long as the decisions are still clear.
+        const Real clear = now_.model.gain * now_.model.gain * slicer_.cell / 8;
         const Real risen =
-            std::min(now_.frame_error * per_dimension_, slicer_.cell / Real(8 * UNCLEAR_EXPONENT));
+            std::min(now_.frame_error * per_dimension_, clear / Real(UNCLEAR_EXPONENT));
         now_.model.variance = std::max(now_.model.variance, risen / 2);
         const Model model = now_.model;
         const Real power = slicer_.power, signal = model.gain * model.gain * power;
@@ -170,16 +186,8 @@ private:
             const auto known = outputs.known.load(i).re > 0;
             const Belief sure =
                 Posterior<Sample>::given(z, projected(outputs.decisions.load(i)), model);
-            Belief data = sure;
-            Vector spun{};
-            if constexpr (Soft) {
-                data = belief(z);
-                spun = S::complex ? belief(turned).log_likelihood : spun;
-            } else {
-                data.log_likelihood -= log_count_;
-                spun = Posterior<Sample>::given(turned, slicer_(turned), model).log_likelihood -
-                       log_count_;
-            }
+            const Belief data = belief(z);
+            const Vector spun = S::complex ? belief(turned).log_likelihood : Vector{};
             const Vector noise = z.power() * per_spread + base;
             given += known ? S::larger(sure.log_likelihood + noise, least) : Vector{};
             guessed += known ? Vector{} : S::larger(data.log_likelihood + noise, least);
@@ -187,8 +195,6 @@ private:
                 (data.log_likelihood - spun + (z.power() - turned.power()) * per_spread) *
                 Real(0.5);
             odds *= known ? S::splat(1) : 1 - S::larger(-S::larger(lead, -most), -most);
-            if (!Soft && !offset_)
-                continue;
             const Pack mean = sure.mean.where(known, data.mean);
             const Vector turn = (y * outputs.means.load(i).conj()).im;
             matches += z.inner(mean), powers += known ? sure.power : data.power,
@@ -204,7 +210,7 @@ private:
 
         const Real energy = S::total(energies) / FRAME, data = S::total(count);
         const bool sane = energy < Real(JOLT) * power; // false for a NaN too
-        if ((Soft || offset_) && sane && data > 0) {
+        if (sane && data > 0) {
             now_.seen = std::min(std::max<Real>(now_.seen, FRAME) + data, Real(CLARITY_WINDOW));
             const Real error = power * model.variance / spread;
             now_.clarity +=
@@ -214,7 +220,7 @@ private:
                  data * now_.phase_clarity) /
                 now_.seen;
         }
-        if (Soft && sane) {
+        if (now_.soft && sane) {
             // One step of expectation-maximisation. Known symbols allow a longer one.
             const Real match = S::total(matches) / FRAME, size = S::total(powers) / FRAME;
             const Real step = Real(FRAME) / NOISE_WINDOW + (FRAME - data) / (2 * FRAME);
@@ -222,14 +228,17 @@ private:
             now_.model.gain += (match - model.gain * size) / std::max(size, power / 2) * step;
             now_.model.variance += (residual * per_dimension_ - model.variance) * step;
         }
-        settle(square(now_.model.gain) * power + now_.model.variance / per_dimension_);
+        return {over_noise, S::complex ? certain + std::log(product) : over_noise};
+    }
+
+    // A mean that lengthens as decisions say less, but follows a clear change at once.
+    PUCG_INLINE void follow_snr() {
         const double snr = model_snr(), change = 2 * (snr - now_.snr) / (snr + now_.snr);
         now_.snr += (snr - now_.snr) *
                     std::min(1.0, std::max({square(2 * square(change)), 2 / (now_.frames += 1),
                                             clarity() * double(FRAME) / SNR_WINDOW}));
         const double weakness = (1 - clarity()) / share();
         now_.weakness = std::min(weakness, now_.weakness + weakness * FRAME / SNR_WINDOW);
-        return {over_noise, S::complex ? certain + std::log(product) : over_noise};
     }
 
     // Chooses hard or soft decisions, and keeps the model to SNRs at which a link can be held.

@@ -32,7 +32,12 @@ def align(
     outputs: np.ndarray, known: np.ndarray, reach: int, layout: Layout, symmetry: int
 ) -> Alignment:
     """known[0] is expected at outputs[reach]. Known symbols past the outputs' end are left out."""
-    known = known[: len(outputs)]
+    known, there = known[: len(outputs)], outputs[reach:][: len(known)]
+    # Most often they are just where they were expected.
+    expected, match = known[: len(there)], complex(np.vdot(known[: len(there)], there))
+    energies = float(np.vdot(there, there).real) * float(np.vdot(expected, expected).real)
+    if match.real > (0.9 * energies) ** 0.5 > 0 and abs(match.imag) * symmetry < match.real:
+        return Alignment(0, 0.0, evidence_of(match.real**2 / energies, len(there), layout))
     padded = np.zeros(len(known) + 2 * reach, np.complex128)
     padded[: len(outputs)] = outputs[: len(padded)]
     matches = np.correlate(padded, known)

@@ -36,6 +36,7 @@ class Driver:
         self._outputs = History(1, layout.dtype, 0)
         self.position, self.step = 0.0, float(layout.input_sps)
         self.count = 0  # the engine's next output
+        self.starved = False  # the last run fell short
         self._first = 0  # outputs before this only fill the lines after a start
         self.aimed_from = 0  # those before this are compared with nothing
 
@@ -111,5 +112,5 @@ class Driver:
             samples.samples, samples.first, min(end, samples.end), until, known, known_at,
             target, adapt, track_carrier, track_clock, into, error, taps, at, max(0, stop - count),
         )  # fmt: skip
-        self.count = count + made
+        self.count, self.starved = count + made, made < stop - count
         return flags

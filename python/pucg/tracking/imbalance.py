@@ -31,7 +31,7 @@ class Imbalance:
         link, since = self._link, max(self._link.lock.changed, self._link.driver.aimed_from)
         settled = link.lock.locked and link.driver.count > since + RECENT
         changed = settled and link.may_learn and link.options.adapt_after_training and self._fit()
-        self._rest = RECENT if changed else min(4 * self._rest, LONGEST_REST)
+        self._rest = RECENT if changed else min(16 * self._rest, LONGEST_REST)
         self.due = self._link.driver.count + self._rest
 
     def _fit(self) -> bool:

@@ -66,6 +66,8 @@ class Lock:
         self.ambiguous |= name == "ambiguous"
 
     def take(self, before: int) -> list[Event]:
+        if not self.events:
+            return []
         taken = [event for event in self.events if event.position < before]
         del self.events[: len(taken)]
         return taken

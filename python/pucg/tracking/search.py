@@ -72,7 +72,7 @@ class Search:
     def hurry(self, output: int) -> None:
         # An input that changes all the time must not put the search off for ever.
         if self.needs and (self._searched or output - self._since < LOOK_INTERVAL // 4):
-            self.begin(output)
+            self.begin(output, 4 * FRAME * self._link.established)
 
     def review(self) -> Found | None:
         """Returns what the engine has been started from, if anything."""
@@ -103,11 +103,18 @@ class Search:
     def is_settled(self, status: Status) -> bool:
         """Whether a signal in lock needs no more search. A poor local minimum can lock too."""
         needed = min(status.snr * self._driver.layout.size / MISADJUSTMENT, self.longest)
-        return self._is_clean(status) or self._searched >= needed
+        return not self._lacks_frame() and (self._is_clean(status) or self._searched >= needed)
+
+    def _lacks_frame(self) -> bool:
+        """Such a lock may be on an alias of the carrier."""
+        return self._frame is not None and self._link.reference.origin is None
 
     def _look(self, in_place: bool) -> Found | None:
         """With `in_place`, a find keeps the symbols where the engine has them."""
         count = self._driver.count
+        if not (self._short.allows(count) or self._long.allows(count) or self._searched > SHORT):
+            self.due = count + LOOK_INTERVAL
+            return None
         traits, before = self._traits_now(), self._traits
         chance = 4 / min(LOOKED_AT, count - self._since) ** 0.5
         if before is not None and np.abs(traits - before).max() > 1.5 * chance:
@@ -141,11 +148,11 @@ class Search:
         span = min(LOOKED_AT * stride, floor((driver.count - self._since) * driver.step))
         with np.errstate(all="ignore"):
             x = driver.samples.view(max(0, end - span), end)[:, ::stride].astype(np.complex128)
-            x -= x.mean(axis=1, keepdims=True)
-            powers = (x.real**2 + x.imag**2).ravel()
-            total, gaussian = powers.sum(), 2 if driver.layout.dtype.kind == "c" else 3
-            sums = [np.vdot(x[:, :-lag], x[:, lag:]) for lag in range(1, LAGS + 1)]
-            kurtosis = (powers @ powers * len(powers) / total - gaussian * total) / 2
+            x -= np.add.reduce(x, 1, keepdims=True) / x.shape[1]
+            x = x.ravel()
+            squares, gaussian = x * x, 2 if driver.layout.dtype.kind == "c" else 3
+            total, *sums = (np.vdot(x[: len(x) - lag], x[lag:]) for lag in range(LAGS + 1))
+            kurtosis = (np.vdot(squares, squares) * len(x) / total - gaussian * total) / 2
             return finite(np.array([*sums, kurtosis]) / total)
 
     def _is_clean(self, status: Status) -> bool:
@@ -174,13 +181,18 @@ class Search:
             blind.cost += 40 * window * driver.layout.size
             # A fit pays for its free values, which also gain on noise.
             score = status.score - 2 * fitted - LOCK_EVIDENCE
-            if score > most and (not present.locked or status.snr > 2 * present.snr):
+            if score > most and (
+                not present.locked
+                or status.snr > 2 * present.snr
+                or (framing and self._lacks_frame())
+            ):
                 placed = self._in_place(estimate, first) if in_place and not framing else None
                 best, most = Found(placed or estimate, first, stretch, bool(placed), framing), score
                 if fitted or self._is_clean(status):
                     break
-        if best is None:
+        if best is None or self._link.established:
             budget.spend(driver.count, blind.cost)
+        if best is None:
             self._searched = self.longest if blind.strong else self._searched
         return best
 

@@ -2,8 +2,6 @@
 
 from math import ceil
 
-import numpy as np
-
 from pucg.acquisition.detector import Detector
 from pucg.acquisition.fit import USUAL_OFFSET, fit_length
 from pucg.engine.interface import Estimate
@@ -15,17 +13,18 @@ LONGEST_INTERVAL = 2048
 NEAR = 32
 
 
-def _detector(link: Link, known: np.ndarray) -> Detector:
-    options = link.options
+def detector_for(link: Link) -> Detector:
+    layout, options, training = link.layout, link.options, link.reference.training_at(0)
     reach = USUAL_OFFSET if options.max_offset is None else options.max_offset
-    marker = known * Estimate(0, 0, frequency=link.layout.turn).carrier(len(known))
-    return Detector(marker, link.layout.sps, min(reach * options.carrier, 64 / len(marker)))
+    known = training[: fit_length(layout, len(training))]
+    marker = known * Estimate(0, 0, frequency=layout.turn).carrier(len(known))
+    return Detector(marker, layout.sps, min(reach * options.carrier, 64 / len(marker)))
 
 
-def lag_near(link: Link, expected: Estimate, known: np.ndarray) -> int | None:
+def lag_near(link: Link, expected: Estimate, detector: Detector) -> int | None:
     """Samples at the filter's rate by which the strongest path comes later than expected."""
-    layout, reach = link.layout, min(NEAR, len(known) // 2)
-    detector, before = _detector(link, known), (reach + layout.delay) * layout.sps
+    layout, reach = link.layout, min(NEAR, detector.length // 2)
+    before = (reach + layout.delay) * layout.sps
     stretch = link.driver.stretch(expected.after(-reach).position)
     x = stretch.read(
         expected, -before, 2 * reach * layout.sps + detector.reach + detector.look_ahead
@@ -37,10 +36,9 @@ def lag_near(link: Link, expected: Estimate, known: np.ndarray) -> int | None:
 class TrainingSearch:
     """For a first training, in what follows its mark."""
 
-    def __init__(self, link: Link, first: int) -> None:
+    def __init__(self, link: Link, first: int, detector: Detector) -> None:
         self._link, layout, driver = link, link.layout, link.driver
-        training = link.reference.training_at(0)
-        self._detector = _detector(link, training[: fit_length(layout, len(training))])
+        self._detector = detector
         # In outputs: how long after its start a training can be seen.
         self._lag = ceil((self._detector.reach + self._detector.look_ahead) / layout.sps) + 1
         self._searched = max(first - layout.delay, driver.count - 2**14)

@@ -26,7 +26,7 @@ from pucg.engine.interface import (
 )
 from pucg.filters.adaptive import Event, events_of
 from pucg.frontend.history import History
-from pucg.settings.tuning import FRAME
+from pucg.settings.tuning import FRAME, LARGEST_CLOCK_ERROR
 from pucg.tracking.driver import Driver, look_back
 from pucg.tracking.frames import FrameSynchronizer
 from pucg.tracking.imbalance import Imbalance
@@ -58,6 +58,8 @@ class Tracker:
         self.driver.kept += self.frames.longest
         self._gaps: list[int] = []  # samples before which some were lost
         self._passed: list[tuple[float, int]] = []  # positions of recent outputs
+        self._margin = look_back(layout, RECENT + FRAME + options.latency)
+        self._longest_step = layout.input_sps * (1 + 3 * LARGEST_CLOCK_ERROR)
         self.delivered = 0  # outputs that the user has
         engine.start(Estimate(0.0, layout.input_sps, frequency=layout.turn))
         if options.blind:
@@ -78,9 +80,11 @@ class Tracker:
 
     def take(self, rows: Sequence[np.ndarray]) -> None:
         driver, link = self.driver, self.link
-        needed = RECENT + FRAME + link.options.latency + self.trainings.needs + self._search.needs
+        needed = self.trainings.needs + self._search.needs
         rows = [row.conj() for row in rows] if link.inverted else rows
-        driver.samples.append(rows, floor(driver.position) - look_back(link.layout, needed))
+        driver.samples.append(
+            rows, floor(driver.position - needed * self._longest_step) - self._margin
+        )
 
     def mark_gap(self, sample: int) -> None:
         insort(self._gaps, sample)
@@ -117,6 +121,7 @@ class Tracker:
         symbols, error, taps, state = arrays
         driver, link, first = self.driver, self.link, self.delivered
         marks, options, limit = self.trainings.marks, link.options, first + len(symbols)
+        starved = False
         while True:
             count, final, until = driver.count, link.reached - options.latency, NEVER
             ready = min(link.reached - latency, limit, max(count, final))
@@ -125,6 +130,8 @@ class Tracker:
                     driver.outputs(at, ready),
                     ready,
                 )
+            if starved:
+                return self.lock.take(self.delivered)
             if not (live := count >= link.reached):
                 stop = final if count < final else link.reached
             elif count >= (stop := self._due()):
@@ -157,6 +164,8 @@ class Tracker:
                 self._passed.append((driver.position, driver.count))
                 if state is not None:
                     state[at : driver.count - first] = now
+            # With no event, a run that falls short has used up the samples.
+            starved = live and not flags and until == NEVER and driver.starved
             if count < final == driver.count and driver.status().locked:
                 self._update_lock(final)
             elif flags and count >= final:

@@ -5,12 +5,14 @@ for the training in its outputs. Failing that, the training is fitted whole by l
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import log
 
 import numpy as np
 
 from pucg.acquisition.alignment import Alignment, advanced, align
 from pucg.acquisition.budget import Budget
+from pucg.acquisition.detector import Detector
 from pucg.acquisition.fit import USUAL_OFFSET, WIDEST_OFFSET, Fit, fit_known, fit_length
 from pucg.acquisition.spectral_lines import band_of
 from pucg.acquisition.stretch import Stretch
@@ -20,7 +22,7 @@ from pucg.settings.tuning import ANCHOR
 from pucg.tracking.link import RECENT, Link
 from pucg.tracking.lock import LONG_LOOK
 from pucg.tracking.marks import Marks
-from pucg.tracking.seeking import TrainingSearch, lag_near
+from pucg.tracking.seeking import TrainingSearch, detector_for, lag_near
 
 # Symbols of a later training that a link meets as data, and how far from its mark they are sought.
 CHECKED, SLACK = 16, 2
@@ -54,6 +56,10 @@ class Trainings:
         self._budget, self._unproved = Budget(FAILURES, FAILURE_RATE), Alignment(0, 0, 0)
         self.present: Training | None = None
         self.seeking: TrainingSearch | None = None  # for a first one that was not at its mark
+
+    @cached_property
+    def _detector(self) -> Detector:
+        return detector_for(self._link)
 
     @property
     def needs(self) -> int:
@@ -116,7 +122,10 @@ class Trainings:
         if judged and not training.found and not learned:
             link.lock.add(count, "misfit")
             if not link.established:
-                link.reference.taught, self.seeking = None, TrainingSearch(link, training.first)
+                link.reference.taught, self.seeking = (
+                    None,
+                    TrainingSearch(link, training.first, self._detector),
+                )
                 if link.may_learn:
                     link.driver.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
                 return False
@@ -178,8 +187,6 @@ class Trainings:
         """Fit the last stretch of the training whole, and start again from that if it is better."""
         link, driver, layout = self._link, self._link.driver, self._link.layout
         training.tried = count = driver.count
-        if link.established and not self._budget.allows(count):
-            return
         stop, now = min(count, training.first + self._length), driver.estimate()
         first = max(training.first, stop - length)
         known = link.reference.training_at(training.first)[
@@ -189,12 +196,19 @@ class Trainings:
             training.position if first == training.first else now.after(first - count).position
         )
         expected = Estimate(position, now.step, now.resampling, frequency=layout.turn)
+        # With the budget spent, a correlator must see the training first.
+        sought = first == training.first and len(known) >= FEWEST_JUDGED
+        if not (
+            self._budget.allows(count)
+            or (sought and lag_near(link, expected, self._detector) is not None)
+        ):
+            return
         if link.established:
             expected = self._with_clock(
                 expected._replace(frequency=driver.estimate(True).frequency)
             )
         fit, stretch = self._fit_at(expected, known)
-        off_its_tag = link.options.tagged and first == training.first and not training.found
+        off_its_tag = link.options.tagged and sought and not training.found
         if off_its_tag and (found := self._fit_nearby(expected, known, fit)):
             (fit, stretch), training.position = found, found[0].estimate.position
             self.marks.offset += round(training.position - position)
@@ -243,12 +257,19 @@ class Trainings:
             np.abs(taps[: layout.size - layout.feedback_taps]).argmax() % layout.forward_taps
         )
         central = abs(strongest - layout.delay * layout.sps) <= layout.forward_taps / 4
-        if len(known) < FEWEST_JUDGED or (central and fit.error < 0.5):
+        if central and fit.error < 0.5:
             return None
-        if not (lag := lag_near(self._link, expected, known)):
+        if (lag := lag_near(self._link, expected, self._detector)) is None:
             return None
-        moved = expected._replace(position=expected.position + lag * expected.step / layout.sps)
-        found = self._fit_at(moved, known[: len(known) - max(0, -(-lag // layout.sps))])
+        # Within a short filter, the strongest path is not always best under the middle tap.
+        short = layout.span < 8
+        fits = []
+        for shift in range(lag - 2 * layout.sps * short, lag + layout.sps * short + 1, layout.sps):
+            moved = expected._replace(
+                position=expected.position + shift * expected.step / layout.sps
+            )
+            fits.append(self._fit_at(moved, known[: len(known) - max(0, -(-shift // layout.sps))]))
+        found = min(fits, key=lambda each: each[0].error)
         return found if found[0].chance < LOG_CHANCE and found[0].error < fit.error / 2 else None
 
     def _with_clock(self, expected: Estimate) -> Estimate:

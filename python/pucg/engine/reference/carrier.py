@@ -45,6 +45,10 @@ class Carrier:
     noises: np.ndarray = field(default_factory=lambda: np.zeros(3))  # variances that an output adds
     # Recent corrections, as the fast and the slow poles remember them: of the phase, and of size.
     lags: np.ndarray = field(default_factory=lambda: np.zeros((2, 2)))
+    # The likelihood's slope over each pole's noise, summed over the `unadapted` outputs.
+    slopes: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    unadapted: int = FRAME
+    slow_pole: float = 0.0
     usual_swell: float = 0.0
     every_symbol: bool = False
     fades: bool = False
@@ -92,30 +96,26 @@ class Carrier:
 
         swell -= self.usual_swell
         self.usual_swell += swell * count / t.SWELL_WINDOW
-        variance, cross = self.covariance[0, :2]
-        # Where a slip is plausible, a wider loop would only make it certain.
-        slopes = np.minimum(
-            self.lags @ [score, -self.fades * swell] * left * [1, 2],
-            0 if variance > 4 * safe else inf,
-        )
-        slow, least = (
-            min(max(gains[1] / gains[0], t.CARRIER_NARROWEST), 1 / FRAME),
-            t.CARRIER_NARROWEST**2,
-        )
-        phase_noise = max(
-            _adapted(self.noises[0], slopes[0]), least / each, t.NOISE_SHARE * each * variance**2
-        )
-        phase_noise = min(phase_noise, t.MOST_PHASE_NOISE**2)
-        wander = max(
-            _adapted(self.noises[1], slopes[1]),
-            least * phase_noise,
-            t.NOISE_SHARE * each * cross**2,
-        )
-        wander = min(wander, phase_noise / FRAME**2)
-        self.noises = np.array([phase_noise, wander, wander * slow**2 / 4])
+        self.slopes += self.lags @ [score, -self.fades * swell] * left
+        self.unadapted += count
+        if self.unadapted >= FRAME or self.slopes.sum() > 1:
+            self._adapt(each, safe)
         scores = np.array([score, swell])
         self.lags[0] = left * (self.lags[0] + gains[0] * scores)
-        self.lags[1] += (scores / information - self.lags[1]) * slow * count
+        self.lags[1] += (scores / information - self.lags[1]) * self.slow_pole * count
+
+    def _adapt(self, each: float, safe: float) -> None:
+        (variance, cross), least = self.covariance[0, :2], t.CARRIER_NARROWEST**2
+        # Where a slip is plausible, a wider loop would only make it certain.
+        fast, slow = np.minimum(self.slopes * [1, 2], 0 if variance > 4 * safe else inf)
+        floors = t.NOISE_SHARE * each * variance**2, t.NOISE_SHARE * each * cross**2
+        phase_noise = max(_adapted(self.noises[0], fast), least / each, floors[0])
+        phase_noise = min(phase_noise, t.MOST_PHASE_NOISE**2)
+        wander = max(_adapted(self.noises[1], slow), least * phase_noise, floors[1])
+        wander = min(wander, phase_noise / FRAME**2)
+        self.slow_pole = min(max(cross / variance, t.CARRIER_NARROWEST), 1 / FRAME)
+        self.noises = np.array([phase_noise, wander, wander * self.slow_pole**2 / 4])
+        self.slopes, self.unadapted = np.zeros(2), 0
 
     def lean(self, rotation: float) -> None:
         """Take over, slowly, a rotation that the channel tracker has been following."""

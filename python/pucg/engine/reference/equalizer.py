@@ -323,7 +323,13 @@ class EqualizerLoop:
         information = score.phase_information(count, int(self.outputs.known[slots].sum()))
         each, first = score.phase_information(1, 0), slots.start % GROUP
         self.carrier.correct(
-            along.imag, along.real, information, each, self.doubtful / 4, first, count
+            along.imag,
+            along.real * self.leading,
+            information,
+            each,
+            self.doubtful / 4,
+            first,
+            count,
         )
 
     def _after_outputs(self, made: int, track_carrier: bool, track_clock: bool) -> int:

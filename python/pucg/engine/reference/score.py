@@ -127,7 +127,20 @@ class Score:
         known, aimless = Target.KNOWN in self.targets, Target.NONE in self.targets
         was_locked, self.targets = self.locked, set()
         self.varied = self.pattern.looks_like_data(outputs.decisions) or known or aimless
-        over_noise, over_spin = (-2 * t.LOCK_EVIDENCE,) * 2 if aimless else self._weigh(outputs)
+        self.varied |= bool(outputs.known.sum() >= GROUP / 2)  # pilots need not look like data
+        over_noise = over_spin = -2 * t.LOCK_EVIDENCE
+        if not aimless:
+            power, dimensions = self.geometry.power, self.geometry.dimensions
+            if (
+                self.soft
+                or self.offset
+                or not self.frame_error < 2 * dimensions * self.model.variance
+            ):
+                over_noise, over_spin = self._weigh(outputs)
+            else:
+                over_noise = over_spin = self._weigh_clear_decisions()
+            self._settle(self.model.gain**2 * power + self.model.variance * dimensions)
+            self._follow_snr()
         self.frame_error = 0.0
         over_spin -= uncertain  # a loop that knows that it is lost need not wait for proof
         self.gained = min(over_noise, over_spin)
@@ -149,31 +162,29 @@ class Score:
         # Real symbols in complex noise are said to meet both of its dimensions.
         return snr / 2 if self.complex and geometry.dimensions == 1 else snr
 
+    def _weigh_clear_decisions(self) -> float:
+        """As `_weigh`, where each output is near one point. Nothing that spins is."""
+        geometry, variance = self.geometry, self.model.variance
+        entropy = (
+            (1 + log(1 + geometry.power / geometry.dimensions / variance)) * geometry.dimensions / 2
+        )
+        return FRAME * (entropy - log(len(geometry.points)) - self.frame_error / (2 * variance))
+
     def _weigh(self, outputs: Outputs) -> tuple[float, float]:
         """The interval's log-likelihood ratios: against noise, and against spinning."""
         geometry, known = self.geometry, outputs.known
         # Noise that has risen is no loss of the signal, as long as the decisions are still clear.
-        risen = min(
-            self.frame_error / geometry.dimensions, geometry.cell / (8 * t.UNCLEAR_EXPONENT)
-        )
+        clear = self.model.gain**2 * geometry.cell / 8
+        risen = min(self.frame_error / geometry.dimensions, clear / t.UNCLEAR_EXPONENT)
         self.model = model = self.model._replace(variance=max(self.model.variance, risen / 2))
-        power, dimensions, points = (
-            geometry.power,
-            geometry.dimensions,
-            self._projected(geometry.points),
-        )
+        power, dimensions = geometry.power, geometry.dimensions
+        points = self._projected(geometry.points)
         spread = model.variance + model.gain**2 * power / dimensions
         y = self._projected(outputs.symbols)
         turned = self._projected(outputs.symbols * np.exp(1j * np.pi / geometry.symmetry))
-        data = sure = given(y, self._projected(outputs.decisions), model)
-        if self.soft:
-            data, spun = posterior(y, points, model), posterior(turned, points, model)
-        else:
-            spun = given(turned, points[geometry.nearest(turned)], model)
-        powers = np.abs(y) ** 2
-        likelihoods = np.where(
-            known, sure.log_likelihood, data.log_likelihood - log(len(points)) * (not self.soft)
-        )
+        sure, powers = given(y, self._projected(outputs.decisions), model), np.abs(y) ** 2
+        data, spun = posterior(y, points, model), posterior(turned, points, model)
+        likelihoods = np.where(known, sure.log_likelihood, data.log_likelihood)
         ratios = likelihoods + powers / (2 * spread) + log(spread / model.variance) * dimensions / 2
         ratios = np.fmax(ratios, -t.SURPRISE)
         lead = (
@@ -184,7 +195,7 @@ class Score:
         most = 1 - 2 * t.LEAST_SPIN
         odds = np.where(known, ratios, np.log1p(np.fmin(np.fmax(lead / 2, -most), most)))
 
-        if (self.soft or self.offset) and powers.mean() < t.JOLT * power:
+        if powers.mean() < t.JOLT * power:
             means = np.where(known, sure.mean, data.mean)
             errors = means - y * (model.gain * power / dimensions / spread)
             turns = (outputs.symbols * outputs.means.conj()).imag
@@ -192,8 +203,6 @@ class Score:
             if self.soft:
                 size = np.where(known, sure.power, data.power).mean()
                 self._fit_model(powers.mean(), (y * means.conj()).real.mean(), size, known.mean())
-        self._settle(self.model.gain**2 * power + self.model.variance * dimensions)
-        self._follow_snr()
         return float(ratios.sum()), float((odds if self.complex else ratios).sum())
 
     def _measure_clarity(self, errors: np.ndarray, turns: np.ndarray) -> None:
