@@ -11,13 +11,15 @@ import pucg
 from helpers import COMPLEX_CHANNEL, QPSK
 from pucg.signals import noise, transmit
 
+TOLD = "--sps 2 --constellation qpsk"
 
-@pytest.mark.parametrize("how", ["--blind", "--training known.npy"])
+
+@pytest.mark.parametrize("how", ["", f"{TOLD} --blind", f"{TOLD} --training known.npy"])
 def test_a_signal_that_appears_late_is_equalized_to_its_end(tmp_path, how):
     rng, sent = np.random.default_rng(0), pucg.random_symbols(QPSK, 100_000)
     np.save(tmp_path / "known.npy", sent[:300])
     x = np.append(noise(rng, 150_000, 0.01), transmit(sent, COMPLEX_CHANNEL, 25, rng, 2))
-    line = f"equalize - --format cf32 --sps 2 --constellation qpsk {how} -o - --json"
+    line = f"equalize - --format cf32 {how} -o - --json"
     done = subprocess.run(
         [sys.executable, "-m", "pucg", *line.split()],
         input=x.astype(np.complex64).tobytes(),

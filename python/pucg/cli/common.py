@@ -218,4 +218,5 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         label = key.replace("_db", ", dB").replace("_percent", ", %").replace("_", " ")
         label = label.replace("evm", "EVM").replace("ser", "SER").replace("snr", "SNR")
         label = label.replace(" hz", ", Hz").replace(" ppm", ", ppm").replace(" seconds", ", s")
+        label = label.replace("sps", "samples a symbol")
         print(f"{label[0].upper() + label[1:]:<20}{value}")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pucg.engine.reference.posterior import Model, posterior
+from pucg.frontend.spectrum import spectrum_of
 from pucg.frontend.survey import Signal, find_signals
 from pucg.receivers.capture import Capture
 from pucg.receivers.equalizer import Equalizer
@@ -24,7 +25,7 @@ from pucg.signals import wrapped
 
 LINEAR = ("bpsk", "qpsk", "8psk", "16qam", "16apsk", "32apsk", "64qam", "256qam")
 TAPS = 31
-# Symbols that are weighed; and that are tried if nothing locks in those, as a weak signal needs.
+# Symbols that are weighed: at first, and unless those are clear. Weak or dense signals lock late.
 WINDOW, LONG_WINDOW = 4608, 36000
 # Nats below which a ratio, or the difference of two, may be chance.
 CHANCE = 30
@@ -35,6 +36,8 @@ CLEAR_SHARE, CLEAR_GAP = 0.5, log(2) / 2
 SURPRISE = 6
 # The share of new symbols below which they repeat: midway between data's and twice its rate's.
 FEWEST_NEW = 0.75
+# The power in an outer third of a signal's band is at least this share of any other third's.
+LEAST_FILL = 0.2
 
 
 class Hypothesis(NamedTuple):
@@ -47,7 +50,7 @@ class Hypothesis(NamedTuple):
 
     def is_like(self, other: "Hypothesis") -> bool:
         """Whether both give the same symbols, as π/2-BPSK and mistuned BPSK do."""
-        ours, theirs = self._unpaired(), other._unpaired()
+        ours, theirs = self.unpaired(), other.unpaired()
         a, b = (np.sort(np.abs(as_points(each.modulation))) for each in (ours, theirs))
         same = len(a) == len(b) and np.allclose(a / a[-1], b / b[-1], atol=0.02)
         return same and ours.has_rate(theirs.sps) and ours._away(theirs) < 1 / 3
@@ -59,7 +62,7 @@ class Hypothesis(NamedTuple):
     def _away(self, other: "Hypothesis") -> float:
         return abs(wrapped(self.centre - other.centre)) * self.sps
 
-    def _unpaired(self) -> "Hypothesis":
+    def unpaired(self) -> "Hypothesis":
         paired = modulation_of(self.modulation).paired
         return Hypothesis(self.sps / 2, self.centre, "msk") if paired else self
 
@@ -69,21 +72,21 @@ class Trial(NamedTuple):
     evidence: float = 0.0  # nats
     symbols: int = 0  # in lock, without repeats
     clear: bool = False  # hardly any decision is in doubt
-    repeats: bool = False  # its symbols do, as at a multiple of the true rate
+    dependent: bool = False  # its symbols are, as at a multiple of the true rate
 
     def beats(self, other: "Trial") -> bool:
-        """At a multiple of the true rate the symbols are not independent, as the ratio assumes."""
+        """The ratio assumes independent symbols, and flatters others."""
         slower = self.hypothesis.sps / other.hypothesis.sps
-        if self.repeats and slower < 0.75 and other.evidence > CHANCE:
+        if self.dependent and slower < 0.75 and other.evidence > CHANCE:
             return False
-        if other.repeats and not self.repeats and slower > 1.5:
+        if other.dependent and not self.dependent and slower > 1.5:
             return self.evidence > other.evidence * FEWEST_NEW
         margin = min(CLEAR_SHARE * max(other.evidence, 0), CLEAR_GAP * other.symbols)
         return self.evidence > other.evidence + margin + CHANCE
 
     def rules_out(self, other: Hypothesis) -> bool:
         """With clear decisions, more points at the same rate can only do worse."""
-        ours, theirs = self.hypothesis._unpaired(), other._unpaired()
+        ours, theirs = self.hypothesis.unpaired(), other.unpaired()
         more = len(as_points(theirs.modulation)) >= len(as_points(ours.modulation))
         return self.clear and more and theirs.has_rate(ours.sps)
 
@@ -96,6 +99,15 @@ def _new_share(decisions: np.ndarray) -> float:
     centred = decisions - decisions.mean()
     correlation = np.vdot(centred[:-1], centred[1:]) / (np.vdot(centred, centred).real or 1)
     return 1 - max(correlation.real, abs(correlation.imag))
+
+
+def _fills_its_band(hypothesis: Hypothesis, recording: Recording) -> bool:
+    """Independent symbols need the whole of it: their rate, or half that for offset ones."""
+    powers = spectrum_of(recording, hypothesis.sps, 2**18).mean
+    away = wrapped(np.fft.fftfreq(len(powers)) - hypothesis.centre) * hypothesis.unpaired().sps
+    away *= 1 + modulation_of(hypothesis.modulation).offset
+    lower, middle, upper = (powers[np.abs(away - at) <= 1 / 6].sum() for at in (-1 / 3, 0, 1 / 3))
+    return bool(min(lower, upper) > LEAST_FILL * max(lower, middle, upper))
 
 
 def weigh(hypothesis: Hypothesis, symbols: np.ndarray) -> Trial:
@@ -170,7 +182,10 @@ class Comparison:
                 frequencies.append(equalizer.frequency * (-1 if equalizer.inverted else 1))
         if frequencies and way is not None and (way or self.recording.dtype.kind == "c"):
             centre = wrapped(centre + float(np.median(frequencies)) / sps)
-        return weigh(hypothesis._replace(centre=centre), np.concatenate(kept))
+        trial = weigh(hypothesis._replace(centre=centre), np.concatenate(kept))
+        if trial.symbols and not _fills_its_band(trial.hypothesis, self.recording):
+            return trial._replace(dependent=True)
+        return trial
 
     def trials(self, hypotheses: Iterable[Hypothesis], *known: Trial) -> list[Trial]:
         """Those that lock, the best first. Of those that are alike, the first stands for all.
@@ -244,20 +259,20 @@ def identify(
         guess = capture.centres[:1] or [0.0] if centre is None else [centre]
         signals = [Signal(guess[0], 1 / capture.sps, "linear", 0, (), 0, 0, recording.count)]
     for rank, signal in enumerate(signals):
+        found = None
         for window in WINDOW, LONG_WINDOW:
             length = round(window / signal.symbol_rate)
             start = min((signal.start + signal.stop - length) // 2, recording.count - length)
             comparison = Comparison(recording.part(max(0, start), length), frame, backend)
             if trials := comparison.trials(_hypotheses([signal], modulation, every=True)):
-                best = trials[0]
-                beside = _beside(best.hypothesis, signals[rank + 1 :], recording)
-                others = _hypotheses(beside, modulation)
-                better = comparison.trials(
-                    (each for each in others if not each.is_like(best.hypothesis)), best
-                )
-                return winner([best, *better]).hypothesis
-            if length >= recording.count:
+                found = comparison, trials[0]
+            if length >= recording.count or (found and found[1].clear):
                 break
+        if found:
+            comparison, best = found
+            beside = _beside(best.hypothesis, signals[rank + 1 :], recording)
+            others = (h for h in _hypotheses(beside, modulation) if not h.is_like(best.hypothesis))
+            return winner([best, *comparison.trials(others, best)]).hypothesis
     return None
 
 
