@@ -104,7 +104,7 @@ def _new_share(decisions: np.ndarray) -> float:
 def _fills_its_band(hypothesis: Hypothesis, recording: Recording) -> bool:
     """Independent symbols need the whole of it: their rate, or half that for offset ones."""
     powers = spectrum_of(recording, hypothesis.sps, 2**18).mean
-    away = wrapped(np.fft.fftfreq(len(powers)) - hypothesis.centre) * hypothesis.unpaired().sps
+    away = wrapped(np.fft.fftfreq(len(powers), 1) - hypothesis.centre) * hypothesis.unpaired().sps
     away *= 1 + modulation_of(hypothesis.modulation).offset
     lower, middle, upper = (powers[np.abs(away - at) <= 1 / 6].sum() for at in (-1 / 3, 0, 1 / 3))
     return bool(min(lower, upper) > LEAST_FILL * max(lower, middle, upper))
