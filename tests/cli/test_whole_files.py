@@ -63,6 +63,18 @@ def test_every_training_is_used(run, name, rate):
     assert found["trainings"] == 6
 
 
+def test_weak_bursts_among_strong_ones_are_used_and_lookalikes_are_not(run):
+    rng, sent = np.random.default_rng(0), pucg.random_symbols("qpsk", 2000)
+    alike = np.r_[sent[:64], pucg.random_symbols("qpsk", 1936, 1)]
+    bursts = [(alike, 1), (sent, 0.25), (sent, 1), (alike, 1), (sent, 0.3), (sent, 1)]
+    x = np.concatenate(
+        [np.pad(gain * transmit(each, (1, 0.4j), 80, rng, 4), (0, 4000)) for each, gain in bursts]
+    )
+    np.save("x.npy", x + noise(rng, len(x), 0.02)), np.save("known.npy", sent[:200])
+    found = run("equalize x.npy --sps 4 --training known.npy")
+    assert found["start"] == pytest.approx(12000, abs=4) and found["trainings"] == 4
+
+
 def test_a_short_burst_in_a_long_recording_is_no_failure(run):
     sent, x = link(300, (1, 0.3j), 25, sps=2)
     np.save("x.npy", np.pad(x, 9000) + noise(np.random.default_rng(1), len(x) + 18000, 1e-3))

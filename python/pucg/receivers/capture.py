@@ -25,6 +25,7 @@ class Finding(NamedTuple):
     start: int  # a sample, as the scout counts them
     frequency: float  # cycles a symbol
     error: float  # as a share of the symbols' power
+    residual: float = 0.0  # the input's power times that error, where a training was fitted
 
 
 class Scout(Protocol):

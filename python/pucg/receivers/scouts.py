@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pucg.acquisition.finder import Finder
+from pucg.acquisition.finder import Finder, Sighting
 from pucg.receivers.capture import Finding
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
 from pucg.receivers.pairs import as_real_symbols
@@ -16,6 +16,8 @@ from pucg.tracking.reference import in_turn
 
 # A fit with more error may be of a frame that only begins like the training.
 SURE_ERROR = 0.25
+# Unless it is only weaker: its residual is then within this factor of a good fit's.
+SAME_NOISE = 2
 # Another delay than the middle one must leave no more than this share of its error.
 BETTER_DELAY = 0.8
 # Symbols by which a training may seem to begin before the last one has ended.
@@ -40,14 +42,18 @@ class TrainingScout:
     def take(self, samples: np.ndarray) -> None:
         self._finder.take([finite(samples)])
         while not self.sure and (sighting := self._finder.next()):
-            if (
-                not self.finding
-                or sighting.error < self.finding.error / 1.5
-                or sighting.error < SURE_ERROR
-            ):
-                frequency = (sighting.estimate.frequency - self._layout.turn) * self._parts
-                self.finding = Finding(max(0, sighting.start), frequency, sighting.error)
-                self.sure = sighting.error < SURE_ERROR
+            found, earlier = self._finding(sighting), self.finding
+            self.sure = found.error < SURE_ERROR
+            better = earlier and (self.sure or found.error < earlier.error / 1.5)
+            if not earlier or (better and earlier.residual > SAME_NOISE * found.residual):
+                self.finding = found
+
+    def _finding(self, sighting: Sighting) -> Finding:
+        start, layout = sighting.start, self._layout
+        frequency = (sighting.estimate.frequency - layout.turn) * self._parts
+        samples = self._finder.signal(0, start, start + (sighting.fitted - 1) * layout.sps)
+        residual = sighting.error * power(samples - samples.mean())
+        return Finding(max(0, start), frequency, sighting.error, residual)
 
     def finish(self) -> None:
         self.take(
@@ -63,14 +69,21 @@ class TrainingScout:
         """
         finder, sps = self._finder, equalizer.sps
         length = len(equalizer.training) * sps
-        worst = max(SURE_ERROR, 1.5 * first.error)
+        lowest = finder.detector.threshold
         held, given, free = np.zeros(0, np.complex64), 0, length - SLACK * sps
         for piece in pieces:
             held = np.append(held, piece)
             finder.take([finite(piece)])
             while sighting := finder.next():
                 mark = sighting.start - first.start
-                if sighting.error < worst and mark >= max(free, given):
+                found = self._finding(sighting)
+                if found.error > SURE_ERROR and found.residual > SAME_NOISE * first.residual:
+                    continue
+                if mark < length / 2:
+                    # Data pass the threshold for noise too, and are slow to rule out. A training
+                    # scores at least half of what the first one did, unless it is far weaker.
+                    finder.detector.threshold = max(lowest, (1 - sighting.noise) / 2)
+                elif mark >= max(free, given):
                     equalizer.retrain(mark - given)
                     free = mark + length - SLACK * sps
             ready = finder.searched - finder.detector.before - first.start - given
