@@ -8,9 +8,9 @@ from gnuradio.filter import firdes
 
 import ccsds
 from ccsds import through
-from flowgraph import run_block
+from flowgraph import run_block, tagged
 from gnuradio import blocks, digital, dtv, pucg
-from helpers import rotated
+from helpers import modulated, mse_db, rotated
 from pucg.settings.constellations import RING_RATIOS
 from pucg.signals import transmit
 
@@ -51,11 +51,31 @@ def frames_delivered(snr_db, channel, rng):
     )
 
 
-@pytest.mark.parametrize("snr_db", [2, 3, 4, 5, 6])
+@pytest.mark.parametrize("snr_db", range(2, 7))
 def test_as_many_ccsds_frames_as_the_best_stock_chain(snr_db):
-    stock, blind, framed = frames_delivered(snr_db, [1, 0.15j], np.random.default_rng(snr_db))
-    assert stock > (90 if snr_db > 4 else 0)
-    assert blind >= stock and framed >= stock
+    stock, blind, framed = frames_delivered(snr_db, [1, 0.25j], np.random.default_rng(snr_db))
+    assert stock > 80 or snr_db < 5  # or it was set up badly
+    assert min(blind, framed) >= max(stock, 1)
+
+
+def test_with_no_echo_we_are_level_with_the_matched_filter():
+    """Then stock has the best filter, and chance decides single frames either way."""
+    stock, *ours = np.sum(
+        [frames_delivered(snr_db, [1], np.random.default_rng(snr_db)) for snr_db in range(2, 7)], 0
+    )
+    assert stock > 350 and min(ours) >= 0.98 * stock
+
+
+def dvbs2_symbols(order, code_rate, values):
+    """Short frames with pilots, from each symbol's bits as a number."""
+    rate = getattr(dtv, "C" + code_rate.replace("/", "_"))
+    settings = dtv.FECFRAME_SHORT, rate, getattr(dtv, f"MOD_{order}APSK")
+    return through(
+        blocks.vector_source_b(values.astype(np.uint8)),
+        dtv.dvbs2_modulator_bc(*settings, dtv.INTERPOLATION_OFF),
+        dtv.dvbs2_physical_cc(*settings, dtv.PILOTS_ON, 0),
+        blocks.vector_sink_c(),
+    )[::2]
 
 
 @pytest.mark.parametrize(
@@ -74,3 +94,24 @@ def test_apsk_has_the_points_and_labels_of_gr_dtv(order, code_rate):
     np.testing.assert_allclose(
         mapping.symbols(bits.ravel()), theirs / np.mean(np.abs(theirs) ** 2) ** 0.5, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dvbs2_frames_are_held_at_11_db(seed):
+    rng, data, count = np.random.default_rng(seed), 16200 // 4, 60
+    sent = dvbs2_symbols(16, "2/3", rng.integers(0, 16, count * data)).reshape(count, -1)
+    length = sent.shape[1]
+    frame = np.where((sent == sent[0]).all(axis=0), sent[0], np.nan)
+    assert np.count_nonzero(~np.isnan(frame)) == 90 + 2 * 36  # the header and two pilot blocks
+    sent = sent.ravel()[rng.integers(length) :]
+    block = pucg.equalizer_cc(21, "16apsk:2/3", sps=2, frame=frame)
+    sink = run_block(block, modulated("16apsk", sent, 2, 11, rng, (1, 0, 0.2j), rolloff=0.25))
+    y, starts = np.array(sink.data()), tagged(sink, "frame")
+    assert len(starts) >= count - 10 and set(np.diff(starts)) == {length}
+    # The last frame is cut short by the delay.
+    truth = sent[-len(starts) * length : -length].reshape(-1, length)
+    errors = y[starts[0] : starts[-1]].reshape(-1, length) - truth
+    assert max(map(mse_db, errors)) < -10 and mse_db(errors) < -10.5
+    assert block.locked() and not block.ambiguous()
+    assert max(tagged(sink, "lock")) < starts[1]
+    assert block.snr_db() == pytest.approx(10.8, abs=0.7)
