@@ -81,6 +81,13 @@ def test_wrong_settings_fail_and_the_right_ones_are_named(refusal, sent, rate, n
     assert float(advice[1]) == pytest.approx(6000, rel=2e-4) and advice[5] == sent
 
 
+def test_a_rate_that_was_left_out_is_named(refusal):
+    """With --blind and a constellation, the default is 1 sample a symbol."""
+    np.save("x.npy", link(4000, (1, 0.4j), 20, sps=2)[1])
+    said = refusal("equalize x.npy --blind --constellation qpsk").split()
+    assert float(said[said.index("--centre") - 1]) == pytest.approx(2, rel=1e-3)
+
+
 def test_the_users_settings_can_be_kept(run):
     save("qpsk")
     assert run("equalize x.npy --sps 8 --modulation 16qam --unlocked")["symbols"] > 5990

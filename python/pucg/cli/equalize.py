@@ -145,6 +145,8 @@ def _prepare(arguments: Namespace, whole: Capture, known: Recording | None) -> t
 def run(arguments: Namespace) -> None:
     if (arguments.sync_word is None) != (arguments.frame_length is None):
         raise ValueError("--sync-word and --frame-length go together")
+    if arguments.training_length is not None and not (arguments.training or arguments.blind):
+        raise ValueError("--training-length needs --training")
     told = arguments.training or (arguments.blind and arguments.constellation)
     if told and arguments.sps is None and arguments.symbol_rate is None:
         arguments.sps = 1

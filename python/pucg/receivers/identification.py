@@ -268,7 +268,8 @@ def identify(
                 found = comparison, trials[0]
             if length >= recording.count or (found and found[1].clear):
                 break
-        if found:
+        # Without a line to vouch for its rate, symbols that repeat are no answer.
+        if found and (signal.strength or sps or not found[1].dependent):
             comparison, best = found
             beside = _beside(best.hypothesis, signals[rank + 1 :], recording)
             others = (h for h in _hypotheses(beside, modulation) if not h.is_like(best.hypothesis))
@@ -280,7 +281,7 @@ def rivals(comparison: Comparison, own: Trial, any_rate: bool) -> list[Trial]:
     """Of the other modulations at the user's rate, and of the signals that the survey shows."""
     sps, centre, modulation = ours = own.hypothesis
     part = comparison.recording
-    signals = _beside(ours, find_signals(part), part) if any_rate and sps > 1 else []
+    signals = _beside(ours, find_signals(part), part) if any_rate else []
     surveyed = [*_hypotheses(signals[:1], every=True), *_hypotheses(signals[1:])]
     names = () if modulation_of(modulation).offset else LINEAR
     nearby = [Hypothesis(sps, centre, name) for name in names]
