@@ -13,7 +13,7 @@ class TimingDetector {
 public:
     explicit TimingDetector(const Layout& layout)
         : taps_(layout.forward_taps * layout.inputs), plain_(taps_), levered_(taps_),
-          places_(taps_),
+          places_(taps_), slope_(layout.offset ? QUADRATURE_SLOPE : TIMING_SLOPE),
           turn_{Real(std::cos(two_pi * layout.turn)), Real(std::sin(two_pi * layout.turn))} {
         for (int i = 0; i < taps_; ++i)
             places_.re[i] = Real(i / layout.inputs) / Real(layout.sps) - Real(layout.delay);
@@ -29,7 +29,7 @@ public:
                     .inner(forward.load(i + 1) * turn_ - forward.load(i - 1) * turn_.conj());
             sum += S::first(FRAME - 1 - i) ? lags : Vector{};
         }
-        return S::total(sum) / (TIMING_SLOPE * (FRAME - 2));
+        return S::total(sum) / (slope_ * (FRAME - 2));
     }
 
     // The taps' group delay in symbols, over the last `count` outputs; NaN if it is not clear.
@@ -51,6 +51,7 @@ private:
     const int taps_;
     Array<Sample> plain_, levered_;
     Array<Real> places_; // in symbols from the decision delay
+    const double slope_;
     const Scalar turn_;
 };
 

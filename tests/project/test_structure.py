@@ -1,4 +1,4 @@
-"""Imports point one way, and what the first release documented still works."""
+"""Imports point one way, and what each release documented still works."""
 
 import ast
 import re
@@ -19,7 +19,7 @@ LAYERS = [
     *("frontend", "acquisition", "tracking", "receivers", "packets"),
     *("measure", "files", "blocks", "experiments", "cli"),
 ]
-RELEASE = "b4b5b29"
+RELEASES = {"0.1.0": "b4b5b29", "0.2.0": "99f0b8c"}
 
 
 def imports_of(path):
@@ -41,11 +41,10 @@ def test_imports_point_one_way():
         assert own in (*LAYERS, "__init__", "__main__")
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    archive = subprocess.run(
-        ["git", "-C", ROOT, "archive", RELEASE, "README.md", "docs", "apps"], capture_output=True
-    )
+@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
+def released(request, tmp_path_factory):
+    command = ["git", "-C", ROOT, "archive", request.param, "README.md", "docs", "apps"]
+    archive = subprocess.run(command, capture_output=True)
     if archive.returncode:
         pytest.skip("this checkout has no history")
     folder = tmp_path_factory.mktemp("released")
@@ -59,7 +58,7 @@ def test_the_released_flowgraphs_compile_and_the_demo_runs(released):
     said = subprocess.check_output(
         [sys.executable, released / "equalizer_demo.py"], text=True, timeout=60
     )
-    assert len(programs) == 13 and 2.3e-3 < float(re.search(r"^SER (\S+)", said, re.M)[1]) < 3.5e-3
+    assert len(programs) >= 13 and 2.3e-3 < float(re.search(r"^SER (\S+)", said, re.M)[1]) < 3.5e-3
 
 
 def test_the_released_manuals_programs_run(released):

@@ -7,7 +7,7 @@ from scipy import fft
 
 from pucg.acquisition.fit import central_taps, whiten
 from pucg.acquisition.pilots import Framing, find_framing, pilot_carrier
-from pucg.acquisition.spectral_lines import Band, band_of, carrier_line, harmonic_of
+from pucg.acquisition.spectral_lines import BAND_ERROR, Band, band_of, carrier_line, harmonic_of
 from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
 from pucg.settings.constellations import Geometry, power
@@ -17,8 +17,6 @@ from pucg.signals import root_raised_cosine_at, wrapped
 # Symbols for each tap that a fit without known symbols may have.
 SYMBOLS_A_TAP = 8
 MOST_ITERATIONS = 20
-# Cycles a symbol by which a band's middle may miss the carrier.
-BAND_ERROR = 0.05
 # Deviations by which a signal's kurtosis is below noise's, once the window is long enough to tell.
 TELLING, TELLING_WINDOW = 3.5, 2048
 
@@ -82,7 +80,10 @@ class BlindSearch:
     ) -> None:
         self.stretch, self.layout, self.geometry = stretch, stretch.layout, stretch.layout.geometry
         self.count, self.kept, self.max_offset = count, kept, max_offset
-        usable = frame is not None and len(frame) <= count and max_offset and not self.layout.offset
+        # One frame's known symbols give too coarse a frequency.
+        usable = (
+            frame is not None and 2 * len(frame) <= count and max_offset and not self.layout.offset
+        )
         self.frame = frame if usable else None
         self.now = Estimate(now.position, (kept or now).step, now.resampling)
         self.taps = central_taps(self.layout, count // SYMBOLS_A_TAP)
@@ -96,6 +97,14 @@ class BlindSearch:
             samples = self.stretch.read(self.now, -count * layout.sps, count * layout.sps)
             band = band_of(samples, layout.sps, layout.offset)
             self.cost += 400 * samples.size
+            if band.centre is None and (lean := self._lean(samples)):
+                back = Estimate(0, 0, frequency=-lean / layout.sps).carrier(samples.shape[1])
+                band = band_of(samples * back, layout.sps, layout.offset)
+                self.cost += 400 * samples.size
+                if band.centre is not None:
+                    band = band._replace(centre=band.centre + lean)
+                elif count < TELLING_WINDOW:
+                    return
         # Less than a tenth of a symbol over the window does no harm, and may be only noise.
         if layout.steer_clock and abs(band.rate_error) * count > 0.1:
             timing = timing._replace(step=timing.step / (1 + band.rate_error), resampling=True)
@@ -106,6 +115,12 @@ class BlindSearch:
             for each in dict.fromkeys([framing, None]):
                 if found := self._with_carrier(start, taps, y, band, each):
                     yield found, fitted, each
+
+    def _lean(self, samples: np.ndarray) -> float:
+        """The spectrum's centroid, or 0 if it is too near to make the carrier's line ambiguous."""
+        lean = np.angle(np.vdot(samples[:, :-1], samples[:, 1:])) * self.layout.sps / (2 * np.pi)
+        blind = self.kept is None and self.max_offset and self.layout.sps > 1
+        return float(lean) if blind and abs(lean) * self.geometry.symmetry > 1 / 4 else 0.0
 
     def _filters(self, start: Estimate, band: Band) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
         """Taps, their outputs, and how many were fitted: the simplest first."""
@@ -255,6 +270,7 @@ class BlindSearch:
                 unit,
                 known.conj() if framing.mirrored else known,
                 geometry,
+                _signal_share(y, geometry),
                 middle,
                 self.max_offset or 0,
             )

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from pucg.acquisition.spectral_lines import CLEAR_LINE, peak_of
+from pucg.acquisition.spectral_lines import BAND_ERROR, CLEAR_LINE, peak_of
+from pucg.engine.reference.posterior import Model, posterior
 from pucg.settings.constellations import Geometry
 from pucg.signals import wrapped
 
 # Multiples of the known symbols' usual spacing over which their phases are compared.
 SPACINGS = 4
+# Frequencies with the closest decisions, whose likelihoods are then compared.
+FINALISTS = 6
 
 
 class Framing(NamedTuple):
@@ -44,11 +47,17 @@ def find_framing(y: np.ndarray, frame: np.ndarray) -> Framing | None:
 
 
 def pilot_carrier(
-    y: np.ndarray, known: np.ndarray, geometry: Geometry, expected: float, reach: float
+    y: np.ndarray,
+    known: np.ndarray,
+    geometry: Geometry,
+    share: float,
+    expected: float,
+    reach: float,
 ) -> tuple[float, float]:
     """The phase and the frequency, within `reach` of the expected one. `known` has NaN for data.
 
-    Evenly spaced pilots leave several frequencies open, and the data choose among them.
+    Evenly spaced pilots leave several frequencies open, and the data choose among them. `share` of
+    the outputs' power is signal.
     """
     products, n = y * np.nan_to_num(known).conj(), np.arange(len(y))
     size = fft.next_fast_len(4 * len(y))
@@ -63,15 +72,27 @@ def pilot_carrier(
         len(y), int(max(8 * gaps.mean(), 2 * gaps.max()))
     )  # over which the phase is averaged
     some = slice(min(len(y), max(2048, 3 * width)))
-    best = np.inf, 0.0, 0.0
+    rivals = []
     for bin in nearest:
         near = sizes.take([bin - 1, bin, bin + 1], mode="wrap") ** 2
         frequency = expected + away[bin] + (peak_of(near) - 1) / size
         back = np.exp(-2j * np.pi * frequency * n[some])
         sums = np.pad(np.cumsum(products[some] * back), (width // 2 + 1, 0))
         sums = np.pad(sums, (0, width // 2), "edge")
-        phases = np.angle(sums[-len(back) :] - sums[: len(back)])
+        # The whole sum's small share gives the phase where no pilot is near.
+        phases = np.angle(sums[-len(back) :] - sums[: len(back)] + sums[-1] / 64)
+        turned = (y[some] * back * np.exp(-1j * phases)).astype(np.complex64)
+        rivals.append((geometry.evm(turned), bin, turned, phases[0], frequency))
+    gain, variance = share**0.5, (1 - share) * geometry.power / 2
+    model, points = Model(gain, variance), geometry.points.astype(np.complex64)
+
+    def likelihood(rival: tuple[float, int, np.ndarray, float, float]) -> float:
+        _, bin, turned, _, _ = rival
+        data = posterior(turned, points, model).log_likelihood.sum()
         # The data's symmetry makes some equal, and then the nearest is to win.
-        miss = geometry.evm(y[some] * back * np.exp(-1j * phases)) * (1 + abs(away[bin]) / 8)
-        best = min(best, (miss, float(phases[0]) / (2 * np.pi), float(frequency)))
-    return best[1:]
+        return float(data + gain * sizes[bin] / variance - (away[bin] / BAND_ERROR) ** 2 / 2)
+
+    *_, phase, frequency = max(
+        sorted(rivals, key=lambda rival: rival[0])[:FINALISTS], key=likelihood
+    )
+    return float(phase) / (2 * np.pi), float(frequency)

@@ -16,6 +16,8 @@ CLEAR_LINE = 11.5
 # Cycles a symbol squared: twice the Doppler rate of a low satellite at 1200 Bd.
 STEEPEST_RAMP = 1.6e-4
 MOST_RAMPS = 10
+# Cycles a symbol by which a band's middle may miss the carrier.
+BAND_ERROR = 0.05
 
 
 def peak_of(powers: np.ndarray) -> float:

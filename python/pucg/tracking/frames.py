@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pucg.acquisition.alignment import evidence_of, nearest_turn, realigned
-from pucg.acquisition.pilots import circular_match
+from pucg.acquisition.pilots import circular_match, pilot_carrier
 from pucg.engine.interface import NEVER
 from pucg.settings.constellations import power
 from pucg.settings.tuning import FRAME
@@ -25,6 +25,9 @@ ENOUGH, GROWTH = 40, 4
 SHORTEST_REST, LONGEST_REST = 2**12, 2**15
 # Evidence for a frame, beyond the log of the places and turns tried. Chance reaches it once in 2e4.
 FOUND = 10.0
+# Outputs that tell the carrier from the aliases that evenly spaced known symbols allow, and how far
+# those are sought, in cycles a symbol.
+ALIAS_WINDOW, ALIAS_REACH = 4096, 0.12
 
 
 class Fix(NamedTuple):
@@ -43,6 +46,8 @@ class FrameSynchronizer:
             most = np.count_nonzero(~np.isnan(frame)) * log(len(link.layout.geometry.points))
             self.length, self._shortest = len(frame), len(frame) * ceil(ENOUGH / most)
         self._window, self.longest = self._shortest, GROWTH * self._shortest + FRAME
+        self.kept = max(self.longest, ALIAS_WINDOW) * bool(self.length)
+        self._started, self._alias_due = 0, NEVER
         self.due, self._rest = NEVER, 0
         self._doubted = 0  # the last output at which the symbols may have moved
         self._origins: list[tuple[int, int | None]] = []  # each from an output on
@@ -51,6 +56,8 @@ class FrameSynchronizer:
         """After a blind start at this output, which may have found the frame."""
         self._set_origin(origin, output)
         self.doubt(output)
+        if origin is not None:  # so the carrier came from the known symbols
+            self._started, self._alias_due = output, output + self.kept
 
     def doubt(self, output: int) -> None:
         if self.length:
@@ -79,6 +86,13 @@ class FrameSynchronizer:
         if first < driver.aimed_from or not link.established:
             self.due = driver.aimed_from + self._window if link.established else NEVER
             return
+        if (
+            count >= self._alias_due
+            and link.may_learn
+            and known is not None
+            and self._unalias(known)
+        ):
+            return self.doubt(count)
         fix = self._find(driver.outputs(first, count), first)
         if not fix or (
             not link.may_learn and (fix.inverted or fix.origin % 2 * self._reference.paired)
@@ -94,10 +108,36 @@ class FrameSynchronizer:
         confirmed = known is None or (not changed and self._doubted <= first)
         if changed:
             link.lock.add(count, "ambiguous")
-        link.lock.ambiguous &= not confirmed
         clean = driver.status().mse * 64 < link.layout.geometry.cell
+        confirmed &= clean or self._alias_due != self._started + self.kept  # one check has passed
+        link.lock.ambiguous &= not confirmed
         self._window, self._rest = self._shortest, 0
         self.due = count + max(self._window, confirmed * (LONGEST_REST if clean else SHORTEST_REST))
+
+    def _unalias(self, origin: int) -> bool:
+        """Move the carrier if the data spin between known symbols that stand still."""
+        link, driver, geometry = self._link, self._link.driver, self._link.layout.geometry
+        count, status = driver.count, driver.status()
+        self._alias_due = 4 * count - 3 * self._started
+        if status.mse * 64 < geometry.cell:
+            return False
+        # Backwards in time, so that the phase found is the latest.
+        y = driver.outputs(count - self.kept, count)[::-1]
+        known = self._reference.frames_at(origin, self.length)
+        known = known[(count - 1 - origin - np.arange(len(y))) % self.length]
+        y = y * np.sqrt(geometry.power / (power(y) or 1))
+        share = status.snr / (1 + status.snr)
+        phase, frequency = pilot_carrier(y, known, geometry, share, 0.0, ALIAS_REACH)
+        if not abs(frequency) * self.length > 0.5:
+            return False
+        now = driver.estimate()
+        now = now._replace(
+            phase=now.phase + phase, frequency=now.frequency - frequency, ramp=0.0, span=len(y)
+        )
+        link.restart(now.after(-RECENT), count - RECENT)
+        link.lock.add(count, "ambiguous")
+        self._started, self._alias_due = count, count + self.kept
+        return True
 
     def _put_right(self, fix: Fix, first: int, since: int) -> None:
         """`first` is where the outputs that showed the fix begin."""

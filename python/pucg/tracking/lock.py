@@ -95,7 +95,7 @@ class Lock:
         if status.locked and status.mse * 64 < geometry.cell:
             self.beat, self._rival = None, False
         elif status.locked and len(seen) >= SHORT_LOOK and self._budget.allows(count):
-            self._budget.spend(count, 1)
+            self._budget.spend(count, 1 / 8 if self._rival else 1)  # lock may be waiting
             self.beat = beat_of(seen, geometry)
             self._rival = bool(self.beat) or is_periodic(seen - geometry.points.mean(), status.snr)
         if status.locked and (self._rival or len(seen) < LONG_LOOK):

@@ -55,7 +55,7 @@ class Tracker:
         self.link = link = Link(self.driver, reference, options)
         self.lock, self.trainings, self.frames = link.lock, Trainings(link), FrameSynchronizer(link)
         self._search, self._imbalance = Search(link), Imbalance(link)
-        self.driver.kept += self.frames.longest
+        self.driver.kept += self.frames.kept
         self._gaps: list[int] = []  # samples before which some were lost
         self._passed: list[tuple[float, int]] = []  # positions of recent outputs
         self._margin = look_back(layout, RECENT + FRAME + options.latency)
@@ -98,10 +98,7 @@ class Tracker:
     def locate(self, sample: int) -> tuple[int, float]:
         """For a sample since `forget_positions`: its output, and how far that lies after it."""
         marks, points = self.trainings.marks, self._passed
-        sample, points = (
-            sample + marks.offset,
-            points or [(self.driver.position, self.driver.count)],
-        )
+        points = points or [self._place()]
         index = bisect_right(points, (sample, NEVER))
         (position, count), step = points[max(0, index - 1)], self.driver.step
         if 0 < index < len(points) and points[index][1] - count > FRAME:
@@ -109,8 +106,12 @@ class Tracker:
         whole = marks.whole((sample - position) / step)
         return (
             count + whole + self.link.layout.delay,
-            position + whole * step - sample + marks.offset,
+            position + whole * step - sample,
         )
+
+    def _place(self) -> tuple[float, int]:
+        """The engine's position as the marks have it, and its output."""
+        return self.driver.position - self.trainings.marks.offset, self.driver.count
 
     def forget_positions(self) -> None:
         del self._passed[:-1]
@@ -161,7 +162,7 @@ class Tracker:
                 return self.lock.take(self.delivered)
             if live:
                 link.reached = driver.count
-                self._passed.append((driver.position, driver.count))
+                self._passed.append(self._place())
                 if state is not None:
                     state[at : driver.count - first] = now
             # With no event, a run that falls short has used up the samples.

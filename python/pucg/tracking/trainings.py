@@ -33,6 +33,8 @@ FOUND, CHANGED = 5.0, 7.0
 LOG_CHANCE, FEWEST_JUDGED = log(1e-5), 32
 # The error of a fit, as a share of the symbols' power, above which decisions say little.
 WEAK = 0.2
+# Below this one, no other place is worth a search.
+CLEAN = 1e-3
 # Fits to later trainings that may fail: in a row, and for each output in the long run.
 FAILURES, FAILURE_RATE = 16, 1 / 2**14
 
@@ -250,16 +252,12 @@ class Trainings:
     def _fit_nearby(
         self, expected: Estimate, known: np.ndarray, fit: Fit
     ) -> tuple[Fit, Stretch] | None:
-        """A far better fit a little off the mark, where this one fails or leans on its end taps."""
-        layout, taps = self._link.layout, fit.estimate.taps
-        assert taps is not None
-        strongest = (
-            np.abs(taps[: layout.size - layout.feedback_taps]).argmax() % layout.forward_taps
-        )
-        central = abs(strongest - layout.delay * layout.sps) <= layout.forward_taps / 4
-        if central and fit.error < 0.5:
+        """A far better fit a little off the mark, if the strongest path lies there."""
+        layout = self._link.layout
+        if fit.error < CLEAN or (self._link.established and fit.error < WEAK):
             return None
-        if (lag := lag_near(self._link, expected, self._detector)) is None:
+        lag = lag_near(self._link, expected, self._detector)
+        if lag is None or abs(lag) <= layout.forward_taps / 4:
             return None
         # Within a short filter, the strongest path is not always best under the middle tap.
         short = layout.span < 8

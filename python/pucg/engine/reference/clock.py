@@ -16,12 +16,11 @@ from pucg.settings import tuning as t
 from pucg.settings.tuning import FRAME
 
 
-def lag_of(symbols: np.ndarray, targets: np.ndarray, forward: np.ndarray, turn: float) -> float:
+def lag_of(symbols: np.ndarray, targets: np.ndarray, forward: np.ndarray, layout: Layout) -> float:
     """How late a frame was sampled, in symbols times their power: the error against the slope."""
-    rotor = np.exp(2j * np.pi * turn)
-    return inner((symbols - targets)[1:-1], forward[2:] * rotor - forward[:-2] / rotor) / (
-        t.TIMING_SLOPE * (FRAME - 2)
-    )
+    rotor = np.exp(2j * np.pi * layout.turn)
+    lag = inner((symbols - targets)[1:-1], forward[2:] * rotor - forward[:-2] / rotor) / (FRAME - 2)
+    return lag / (t.QUADRATURE_SLOPE if layout.offset else t.TIMING_SLOPE)
 
 
 def place_of(layout: Layout, regressors: np.ndarray, taps: np.ndarray) -> float:

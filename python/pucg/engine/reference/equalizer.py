@@ -433,7 +433,7 @@ class EqualizerLoop:
         )
         place = place_of(self.layout, regressors, self.lead[: self.lines.forward_size])
         outputs, score, power = self.outputs, self.score, self.geometry.power
-        lag = lag_of(outputs.symbols, outputs.means, self.forward, self.layout.turn) / power
+        lag = lag_of(outputs.symbols, outputs.means, self.forward, self.layout) / power
         if isfinite(place):
             self.clock.locate(place)
         if track and isfinite(lag):

@@ -18,6 +18,8 @@ OFFSET_NARROWEST = 4e-6
 OFFSET_WAKES = 25.0
 # The slope of the timing detector, for a raised cosine of roll-off 0.35.
 TIMING_SLOPE = 1.8
+# The same for OQPSK and MSK, where a symbol's neighbours are in quadrature and show less.
+QUADRATURE_SLOPE = 0.6
 # The clock sleeps until its mean lag is this many variances from zero, or the taps have moved this
 # many symbols. Fading alone moves them by the third figure.
 CLOCK_WAKES = 25.0
