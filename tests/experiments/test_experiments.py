@@ -187,3 +187,12 @@ def test_the_benchmark_has_every_feature_and_its_peer(capsys):
         assert float(ours) > float(theirs) + 3
     ours, theirs = re.search(r"No multipath +gr-pucg (\S+), liquid-dsp (\S+)", said).groups()
     assert float(ours) < float(theirs) + 1 and said.count("liquid-dsp never") >= 1
+
+
+@pytest.mark.timeout(120, method="thread")
+def test_the_benchmark_reports_each_receivers_slowest_signal(capsys):
+    assert main(["bench", "--only", "worst", "--seconds", "0.01", "--rounds", "1"]) == 0
+    *kinds, slowest = np.array(
+        [line[20:].split() for line in capsys.readouterr().out.splitlines()[5:]], float
+    )
+    assert len(kinds) == 11 and np.array_equal(slowest[::2], np.min(kinds, axis=0)[::2])

@@ -7,14 +7,14 @@ from typing import Any
 
 from pucg.cli.common import add_force
 from pucg.engine.backend import kernel
-from pucg.experiments import benchmark, delivery, features, peers
+from pucg.experiments import benchmark, delivery, features, peers, worst_case
 from pucg.experiments.benchmark import LIQUID, STOCK, Measurement
 from pucg.files.outputs import Outputs
 from pucg.measure.plots import PICTURE_SUFFIXES, figure
 from pucg.settings.checks import whole_number
 
 OURS = ("exactcg", "exactcg:mmax=4", "cg", "cg:mmax=15", "rls", "eds", "nlms")
-PARTS = ("equalizers", "live", "features", "packets", "taps", "m", "filters")
+PARTS = ("equalizers", "live", "worst", "features", "packets", "taps", "m", "filters")
 LIVE_RATES, LIVE_PACKETS = (250e3, 2e6), (363, 2040)
 
 
@@ -71,6 +71,24 @@ def _live(seconds: float, rounds: int) -> None:
             + "".join(f"{load / stock:>11.2f}" for load in loads.values()),
             flush=True,
         )
+
+
+def _worst(seconds: float, rounds: int) -> None:
+    stock = features.stock_rate(worst_case.TAPS, worst_case.SPS, seconds, rounds)
+    paces = worst_case.slowest(max(2 * worst_case.GOOD, int(4e6 * seconds)), rounds)
+    paces["Slowest"] = {
+        name: worst_case.Pace(
+            min(each[name].rate for each in paces.values()),
+            max(each[name].longest for each in paces.values()),
+        )
+        for name in worst_case.RECEIVERS
+    }
+    print(f"\nThe worst of {rounds} draws: × the stock NLMS ({stock / 1e6:.1f} M samples/s), and")
+    print(f"the longest call of {worst_case.CALL} samples, in ms")
+    print(" " * 20 + "".join(f"{name:>16}" for name in worst_case.RECEIVERS))
+    for kind, row in paces.items():
+        cells = (f"{rate / stock:>10.2f}{1e3 * longest:>6.1f}" for rate, longest in row.values())
+        print(f"{kind:<20}" + "".join(cells))
 
 
 def _features(seconds: float, rounds: int) -> None:
@@ -167,7 +185,8 @@ def run(arguments: Namespace) -> None:
         print(f"Kernel: {kernel()}. QPSK through the paper's channel at 20 dB.")
         for section, panel in zip(chosen, panels, strict=True):
             section(seconds, rounds, panel)
-        for name, table in {"live": _live, "features": _features, "filters": _filters}.items():
+        tables = {"live": _live, "worst": _worst, "features": _features, "filters": _filters}
+        for name, table in tables.items():
             if name in arguments.only:
                 table(seconds, rounds)
         if picture:

@@ -140,6 +140,26 @@ def _equalizers() -> Iterator[Contest]:
     )
 
 
+def _blind(name: str) -> list[Any]:
+    return [ours.equalizer_cc(21, name, sps=2, blind=True)]
+
+
+def _modulations() -> Iterator[Contest]:
+    """Weak links, against the usual stock receiver, which has no equalizer."""
+    sent = random_symbols("qpsk", PERIOD)
+    plain = _shaped(sent, (1,), extra=5)
+    turned = _shaped(sent * np.exp(0.25j * np.pi * np.arange(PERIOD)), (1,), extra=5)
+    signals = {"qpsk": plain, "oqpsk": plain.real + 1j * np.roll(plain.imag, 1), "pi4qpsk": turned}
+    for name, x in signals.items():
+        x = x + noise(np.random.default_rng(2), len(x), 2 / 10**0.6)
+        yield Contest(
+            f"Blind {name} at 6 dB",
+            "Symbol Sync, Costas",
+            _chain(partial(_blind, name), x),
+            _chain(lambda: [stock.symbol_sync(2), stock.costas()], x),
+        )
+
+
 def _others() -> Iterator[Contest]:
     rng = np.random.default_rng(0)
     x = noise(rng, PERIOD)
@@ -239,6 +259,7 @@ def _packets(size: int, coded: bool) -> Contest:
 
 def _contests() -> Iterator[Contest]:
     yield from _equalizers()
+    yield from _modulations()
     yield from _others()
     yield from _models()
     if peers.library("speexdsp"):
@@ -257,6 +278,13 @@ def feature_rates(seconds: float, rounds: int) -> Iterator[tuple[Contest, float,
     for contest in _contests():
         our, their = interleaved_rates([contest.ours, contest.theirs], seconds, rounds, 4096)
         yield contest, our, their
+
+
+def stock_rate(num_taps: int, sps: int, seconds: float, rounds: int) -> float:
+    """Input samples a second of the stock NLMS, which does the same work on any signal."""
+    sent = random_symbols(stock.POINTS, PERIOD)
+    run = _chain(lambda: [stock.equalizer(num_taps, sent[:0], sps=sps)], _shaped(sent, (1,)))
+    return interleaved_rates([run], seconds, rounds, 4096)[0]
 
 
 def live_loads(rate: float, packet: int, seconds: float, rounds: int) -> dict[str, float]:
