@@ -33,8 +33,6 @@ FOUND, CHANGED = 5.0, 7.0
 LOG_CHANCE, FEWEST_JUDGED = log(1e-5), 32
 # The error of a fit, as a share of the symbols' power, above which decisions say little.
 WEAK = 0.2
-# Below this one, no other place is worth a search.
-CLEAN = 1e-3
 # Fits to later trainings that may fail: in a row, and for each output in the long run.
 FAILURES, FAILURE_RATE = 16, 1 / 2**14
 
@@ -254,13 +252,14 @@ class Trainings:
     ) -> tuple[Fit, Stretch] | None:
         """A far better fit a little off the mark, if the strongest path lies there."""
         layout = self._link.layout
-        if fit.error < CLEAN or (self._link.established and fit.error < WEAK):
+        if self._link.established and fit.error < WEAK:
             return None
         lag = lag_near(self._link, expected, self._detector)
         if lag is None or abs(lag) <= layout.forward_taps / 4:
             return None
         # Within a short filter, the strongest path is not always best under the middle tap.
-        short = layout.span < 8
+        # With feedback it is, since that takes the echoes.
+        short = layout.span < 8 and not layout.feedback_taps
         fits = []
         for shift in range(lag - 2 * layout.sps * short, lag + layout.sps * short + 1, layout.sps):
             moved = expected._replace(
