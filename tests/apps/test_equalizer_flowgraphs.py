@@ -22,7 +22,8 @@ until(lambda: top.frames.good >= before + 40)
 result += [top.frames.lost, 72000 * top.equalizer.frequency(), label("Frames")]
 """
     lost, snr_db, lost_later, offset, text = drive(compiled["ccsds_oqpsk"], script)
-    assert lost <= 2 and snr_db == pytest.approx(5.7, abs=0.7)
+    # The echo costs about half a dB, and the label is one reading at a chance moment.
+    assert lost <= 2 and snr_db == pytest.approx(5.5, abs=1)
     assert lost_later > 10 and offset == pytest.approx(-4000, abs=30) and " good, " in text
 
 

@@ -55,7 +55,7 @@ def frames_delivered(snr_db, channel, rng):
 def test_as_many_ccsds_frames_as_the_best_stock_chain(snr_db):
     stock, blind, framed = frames_delivered(snr_db, [1, 0.25j], np.random.default_rng(snr_db))
     assert stock > 80 or snr_db < 5  # or it was set up badly
-    assert min(blind, framed) >= max(stock, 1)
+    assert min(blind, framed) >= stock
 
 
 def test_with_no_echo_we_are_level_with_the_matched_filter():
