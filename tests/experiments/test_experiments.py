@@ -161,7 +161,7 @@ def test_short_soak(capsys):
 @pytest.mark.parametrize(("curve", "values"), [("fading", "3e-4 1e-3"), ("clock", "200 4000")])
 def test_sweeps_against_the_stock_equalizer(tmp_path, curve, values):
     assert (
-        main(["sweep", curve, "--values", *values.split(), "--symbols", "3e4", "-o", str(tmp_path)])
+        main(["sweep", curve, "--values", *values.split(), "--symbols", "6e4", "-o", str(tmp_path)])
         == 0
     )
     for row in rows(tmp_path / f"{curve}.csv"):

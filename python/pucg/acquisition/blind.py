@@ -41,6 +41,13 @@ def _squared_line(y: np.ndarray) -> float:
     return float(np.abs(fft.fft(y * y, 2 * len(y))).max()) ** 2 / (2 * len(y) * power(y) ** 2 or 1)
 
 
+def _edges(y: np.ndarray) -> np.ndarray:
+    """OQPSK's line comes from the band's edges alone, and the rest only hides it."""
+    for _ in range(2):
+        y = (np.roll(y, -1) - np.roll(y, 1)) * np.complex64(-0.5j)
+    return y
+
+
 def _signal_share(y: np.ndarray, geometry: Geometry) -> float:
     """Of the outputs' power, from their second and fourth moments."""
     gaussian = 2 if y.dtype.kind == "c" else 3
@@ -185,7 +192,7 @@ class BlindSearch:
         filters = filters.astype(np.complex64)
         outputs = filters @ regressors.T
         if layout.offset:
-            closed = [-_squared_line(y) for y in outputs]
+            closed = [-max(_squared_line(y), _squared_line(_edges(y))) for y in outputs]
         else:
             closed = [_kurtosis(y) for y in outputs]
         best = int(np.argmin(closed))
@@ -229,6 +236,9 @@ class BlindSearch:
             expected = turn + float(np.clip(band.centre, -self.max_offset, self.max_offset))
         line = carrier_line(y, harmonic, expected, turn, self.max_offset or 0.0)
         self.cost += line.cost
+        if self.layout.offset and not line.clear:
+            line = carrier_line(_edges(y), harmonic, expected, turn, self.max_offset or 0.0)
+            self.cost += line.cost
         if not line.clear:
             return None
         found = start._replace(phase=line.phase, frequency=line.frequency, ramp=line.ramp)

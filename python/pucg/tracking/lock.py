@@ -14,6 +14,7 @@ from pucg.acquisition.budget import Budget
 from pucg.engine.interface import NEVER
 from pucg.filters.adaptive import Event
 from pucg.settings.constellations import Geometry
+from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 from pucg.tracking.driver import Driver
 
 # Sliding makes an eighth of the decisions or more close calls, and their share swings by as much.
@@ -27,8 +28,8 @@ FEWEST_CYCLES = 4  # in one look; fewer may be fades
 SHORT_LOOK, LONG_LOOK, REST = 448, 1792, 2**15
 
 
-def beat_of(symbols: np.ndarray, geometry: Geometry) -> float | None:
-    """In cycles a symbol, if there is one."""
+def beat_of(symbols: np.ndarray, geometry: Geometry, last: float | None = None) -> float | None:
+    """In cycles a symbol, if there is one. Near the `last` one, it need not stand alone."""
     decided, count = geometry.nearest(symbols), len(symbols)
     calls = geometry.nearest(2 * symbols - geometry.points[decided]) != decided
     if calls.mean() < FEWEST_CALLS:
@@ -39,7 +40,10 @@ def beat_of(symbols: np.ndarray, geometry: Geometry) -> float | None:
         return None
     floor = np.median(powers[max(0, peak - NEIGHBOURS) : peak + NEIGHBOURS])
     others = np.delete(powers, slice(peak - 4, peak + 5)).max()
-    return peak / (2 * count) if powers[peak] > max(CLEAR_BEAT * floor, ALONE * others) else None
+    beat = peak / (2 * count)
+    if last is not None and abs(beat - last) < LARGEST_CLOCK_ERROR:  # a clock in chase smears it
+        return beat
+    return beat if powers[peak] > max(CLEAR_BEAT * floor, ALONE * others) else None
 
 
 def is_periodic(symbols: np.ndarray, snr: float) -> bool:
@@ -96,8 +100,10 @@ class Lock:
             self.beat, self._rival = None, False
         elif status.locked and len(seen) >= SHORT_LOOK and self._budget.allows(count):
             self._budget.spend(count, 1 / 8 if self._rival else 1)  # lock may be waiting
-            self.beat = beat_of(seen, geometry)
-            self._rival = bool(self.beat) or is_periodic(seen - geometry.points.mean(), status.snr)
+            beat = beat_of(seen, geometry, self.beat)
+            found = bool(beat) or is_periodic(seen - geometry.points.mean(), status.snr)
+            if found or len(seen) == LONG_LOOK:  # a short look can miss what is there
+                self.beat, self._rival = beat, found
         if status.locked and (self._rival or len(seen) < LONG_LOOK):
             wait = SHORT_LOOK - len(seen) if len(seen) < SHORT_LOOK else SHORT_LOOK
             self.due = count + wait

@@ -24,6 +24,7 @@ PATIENCE = 16
 class FrameClock:
     def __init__(self) -> None:
         self.in_step = False  # the last mark came whole frames after the one before
+        self._even = False  # it came as many samples after that as usual
         self.overrules = False  # in a moving channel, it is surer than the link's own count
         self.place = 0.0  # how far after its output a mark lies, in symbols
         self._last = self._length = 0  # in outputs: the last mark, and a frame
@@ -37,9 +38,10 @@ class FrameClock:
         frames = max(1, round((exact - self._last) / self._length)) if self._length else 1
         output = self._last + frames * self._length
         sample = driver.position + symbols * driver.step
-        even = abs(sample - self._sample - frames * self._gap) <= max(2, driver.step / 2) * frames
+        away = abs(sample - self._sample - frames * self._gap)
+        self._even = away <= max(2, driver.step / 2) * frames
         self.in_step = self._length > 0 and abs(exact - output) < (
-            EVEN if even or self._proofs > 1 else IN_STEP
+            EVEN if self._even or self._proofs > 1 else IN_STEP
         )
         self.overrules = self._steering > 0 and (self.in_step or abs(wrapped(exact)) < 1 - IN_STEP)
         if not self.in_step:
@@ -71,7 +73,7 @@ class FrameClock:
             driver.engine.lead_clock(step, 0, 2 * length)
             driver.step, self._lag, self._marks = step, 0, 2
         self._length, self._proofs = length, 0
-        return self.in_step
+        return self.in_step or self._even
 
     def steer(self, driver: Driver) -> None:
         """At the output that begins a training."""

@@ -6,7 +6,7 @@ for the training in its outputs. Failing that, the training is fitted whole by l
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import log
+from math import inf, log
 
 import numpy as np
 
@@ -54,6 +54,8 @@ class Trainings:
         self._fitted = fit_length(link.layout, self._length)
         self._slack = SLACK * (self._length >= CHECKED)
         self._budget, self._unproved = Budget(FAILURES, FAILURE_RATE), Alignment(0, 0, 0)
+        self._firsts = (0, 0)  # of the last two
+        self._least_mse = inf  # at the end of recent ones
         self.present: Training | None = None
         self.seeking: TrainingSearch | None = None  # for a first one that was not at its mark
 
@@ -96,7 +98,10 @@ class Trainings:
             far = whole and self._length < FEWEST_JUDGED
             self._align(training, link.layout.span // 2 if far else self._slack)
         status = driver.status()
-        if whole and link.may_learn and (training.weak or not (training.found and status.locked)):
+        # Taps that have fallen behind their channel can still be in lock.
+        stale = status.mse > max(4 * self._least_mse, link.layout.geometry.cell / 16)
+        works = training.found and status.locked and (status.moving or not stale)
+        if whole and link.may_learn and (training.weak or not works):
             self._fit(training, LONG_LOOK if training.weak else self._fitted)
             if driver.count < count:  # it has gone back, and is due here again
                 return False
@@ -129,6 +134,8 @@ class Trainings:
                 if link.may_learn:
                     link.driver.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
                 return False
+        self._firsts = self._firsts[1], training.first
+        self._least_mse = min(mse, self._least_mse * (1 + 1 / FAILURES))
         link.lock.ambiguous &= not training.found
         link.lock.add(count, "payload")
         link.established = True
@@ -167,8 +174,9 @@ class Trainings:
         # The link's own count is believed, unless it may have slipped and the mark is sure.
         sure = clock.in_step or not layout.steer_clock or abs(lag) > 1 or not lock.locked
         usable = abs(lag) <= self._slack and count <= training.first + lag + self._length
+        on_time = not layout.steer_clock and training.first == 2 * self._firsts[1] - self._firsts[0]
         moved = bool(lag) and (
-            (doubted and sure) or clock.overrules or not usable or bool(paired * lag % 2)
+            on_time or (doubted and sure) or clock.overrules or not usable or bool(paired * lag % 2)
         )
         if not moved:
             driver.engine.turn_carrier(turn + paired * lag / 4)
