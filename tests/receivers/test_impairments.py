@@ -5,6 +5,7 @@ import pytest
 
 import pucg
 from helpers import BACKENDS, QPSK, aligned, blind_ser, error_db, events_of, link, rotated, ser
+from pucg.experiments.trials import LONGEST_RECOVERY, run_trial
 from pucg.settings.constellations import nearest
 from pucg.signals import transmit
 
@@ -123,3 +124,8 @@ def test_a_training_beside_its_mark_is_found_and_reported(off):
     payload = dict((name, at) for at, name in events)["payload"]
     assert "offset" in [name for _, name in events]
     assert np.array_equal(nearest(out[payload:][:1500], QPSK), nearest(sent[1128:][:1500], QPSK))
+
+
+@pytest.mark.parametrize("seed", [462, 1637, 3053, 4248, 4689, 5312])
+def test_mishaps_that_leave_a_poor_lock_or_a_step_in_the_searchs_window(seed):
+    assert run_trial(seed).verdict.recovery <= LONGEST_RECOVERY

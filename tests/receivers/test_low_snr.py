@@ -106,3 +106,13 @@ def test_snr_db_follows_a_link_that_weakens():
         equalizer.process(piece + noise(rng, len(piece), 10 ** (-snr_db / 10)))
         assert equalizer.locked
         assert equalizer.snr_db == pytest.approx(best_snr_db("qpsk", snr_db), abs=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("name", "sps"), [("qpsk", 2), ("oqpsk", 4)])
+def test_a_weak_link_is_found_again_after_each_retune(name, sps, seed):
+    _, x = weak_link(name, 6, 160_000, seed, sps=sps)
+    equalizer = pucg.Equalizer(8 * sps + 1, name, sps=sps, blind=True)
+    for piece, offset in zip(np.array_split(x, 4), [0, -0.07, 0.03, -0.04], strict=True):
+        equalizer.process(rotated(piece, offset / sps))
+        assert equalizer.locked and equalizer.frequency == pytest.approx(offset + 0.003, abs=2e-3)

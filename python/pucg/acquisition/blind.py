@@ -155,14 +155,14 @@ class BlindSearch:
                 return
             turned = regressors * line.carrier(self.count).conj()[:, None]
             columns = np.hstack([turned.real, -turned.imag]).astype(np.complex64)
-            starts = [np.append(each.real, each.imag) for each in starts[:2]]
+            starts = [np.append(each.real, each.imag) for each in starts]
         basis, root = whiten(columns)
         adjoint = basis.conj().T.copy()
         self.cost += 8 * columns.size * columns.shape[1]
         # The last start predicts the middle sample from the others, which rids it of any tone.
         middle = min(max(layout.delay * layout.sps - taps.start, 0), len(taps) - 1)
         found: list[np.ndarray] = []
-        for weights in [*(adjoint @ (columns @ each) for each in starts[:2]), root[middle].conj()]:
+        for weights in [*(adjoint @ (columns @ each) for each in starts), root[middle].conj()]:
             weights = self._least_gaussian(basis, adjoint, weights)
             if all(abs(np.vdot(weights, other)) < 0.99 for other in found):
                 found.append(weights)

@@ -10,6 +10,7 @@ from pucg.filters.adaptive import Event
 from pucg.receivers.equalizer import Equalizer
 from pucg.settings.constellations import Geometry, as_points, random_symbols
 from pucg.signals import PAPER_CHANNEL, transmit
+from pucg.theory import symbol_error_rate
 
 TRAINING, WINDOW = 300, 100
 # Symbols of wrong output for which `locked` may stay true, and within which the link must be back.
@@ -20,7 +21,7 @@ LINKS = ("qpsk", 20), ("16qam", 28)
 
 
 class Verdict(NamedTuple):
-    silent: int  # the longest run of wrong symbols with `locked` true
+    silent: int  # the longest run of wrong symbols with `locked` true and `snr_db` high
     recovery: int  # symbols from the end of the last mishap to the last wrong one
     moved: bool  # the symbols ended rotated or slipped
 
@@ -41,8 +42,17 @@ def _alignment(
     return best - reach, np.exp(2j * np.pi * turns)
 
 
-def judge(equalizer: Equalizer, outputs: np.ndarray, events: list[Event], scene: Scene) -> Verdict:
-    """A rotation or a slip is right only from where it was reported, or could not be known."""
+def judge(
+    equalizer: Equalizer,
+    outputs: np.ndarray,
+    events: list[Event],
+    scene: Scene,
+    snrs_db: np.ndarray | None = None,
+) -> Verdict:
+    """A rotation or a slip is right only from where it was reported, or could not be known.
+
+    With the `snr_db` after each window, twice the errors that it foretells are not silent.
+    """
     geometry, delay = Geometry(scene.points), equalizer.delay
     outputs = outputs[delay:][: len(scene.sent) - 2 * WINDOW]
     count = len(outputs) // WINDOW * WINDOW
@@ -66,7 +76,10 @@ def judge(equalizer: Equalizer, outputs: np.ndarray, events: list[Event], scene:
         )
 
     bad = wrong.reshape(-1, WINDOW).mean(axis=1) > WRONG
-    silent = (wrong & locked).reshape(-1, WINDOW).mean(axis=1) > WRONG
+    rates = (wrong & locked).reshape(-1, WINDOW).mean(axis=1)
+    silent = rates > WRONG
+    for at in np.flatnonzero(silent) if snrs_db is not None else ():
+        silent[at] = rates[at] > 2 * symbol_error_rate(scene.points, 10 ** (snrs_db[at] / 10))
     runs = np.diff(np.flatnonzero(np.r_[True, ~silent, True])) - 1
     last_excuse = np.flatnonzero(np.r_[True, scene.excused])[-1]
     last_wrong = (
@@ -123,7 +136,13 @@ def run_trial(seed: int, backend: str = "auto") -> Trial:
         31, name, scene.sent[:TRAINING], sps, feedback_taps=feedback_taps, backend=backend
     )
     outputs = np.empty(equalizer.most_outputs(len(scene.received)), np.complex64)
-    events = equalizer.process_into(scene.received, outputs)
+    events, snrs_db, room = [], [], 2 * WINDOW
+    for piece in np.split(scene.received, range(WINDOW * sps, count * sps, WINDOW * sps)):
+        given = equalizer.counts[1]
+        happened = equalizer.process_into(piece, outputs[given : given + room])
+        events += [Event(given + at, name) for at, name in happened]
+        snrs_db.append(equalizer.snr_db)
+    verdict = judge(equalizer, outputs[: equalizer.counts[1]], events, scene, np.array(snrs_db))
     what = " and ".join(f"{kind} at {at}" for kind, at, _ in mishaps)
     description = f"seed {seed}: {name}, {sps} sps, {feedback_taps} feedback taps, {what}"
-    return Trial(description, count, judge(equalizer, outputs[: events.filled], events, scene))
+    return Trial(description, count, verdict)

@@ -65,8 +65,11 @@ class Excerpt:
         self.first = _liveliest(recording)
         x = finite(recording.read(self.first, min(recording.count, EXCERPT)))
         self.real = x.dtype.kind != "c"
-        if len(x):
-            x = x / (np.abs(x).max() or 1)
+        if x.any():
+            # One wild sample must not push the rest below what single precision can square.
+            sizes = np.abs(x)
+            x = np.where(sizes > 1e6 * np.median(sizes[sizes > 0][::16]), 0, x)
+            x = x / np.abs(x).max()
             x -= x.mean()
         self._x = x.astype(np.float32 if self.real else np.complex64)
         self._bins = fft.fft(self._x, fft.next_fast_len(max(1, len(x))))

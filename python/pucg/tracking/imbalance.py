@@ -17,10 +17,15 @@ CLEAR = 14
 
 class Imbalance:
     def __init__(self, link: Link) -> None:
-        layout = link.layout
-        self._link, self._shares, self._rest = link, np.zeros(layout.inputs, complex), RECENT
+        self._link = link
+        self.begin()
+
+    def begin(self) -> None:
+        """At the start, and after a search, whose find was proved with no correction."""
+        layout = self._link.layout
+        self._shares, self._rest = np.zeros(layout.inputs, complex), RECENT
         wanted = layout.guard and layout.geometry.dimensions == 2
-        self.due = 2 * RECENT if wanted else NEVER
+        self.due = self._link.driver.count + 2 * RECENT if wanted else NEVER
         self._apply()
 
     def _apply(self) -> None:

@@ -16,6 +16,7 @@ from pucg.engine.interface import NEVER, Estimate, Status
 from pucg.frontend.history import History
 from pucg.recording import finite
 from pucg.settings.algorithms import ExactCG
+from pucg.settings.constellations import power
 from pucg.settings.tuning import FRAME, HARD_EXPONENT, LOCK_EVIDENCE
 from pucg.tracking.driver import Driver, look_back
 from pucg.tracking.link import Link
@@ -24,8 +25,13 @@ from pucg.tracking.reference import Reference
 
 # Outputs between looks at the input, and the samples and lags that a look takes.
 LOOK_INTERVAL, LOOKED_AT, LAGS = 4096, 2048, 4
+# Outputs over which a level is measured, and the ratio of two that no steady signal shows.
+LEVEL_BLOCK, LEVEL_STEP = 128, 2
 # Multiplications that failed searches may take: in a row, and for each output in the long run.
-CAPACITY, RATE = 2e8, 80
+# That is about a fifth of the stock NLMS's time.
+CAPACITY, RATE = 2e8, 300
+# Or, for each symbol of a long window, as many as let two or three of them fail in a row.
+WINDOW_CAPACITY = 5e4
 # The window that finds a strong signal, whatever came before it.
 SHORT = 512
 # A blind fit adds an error of about its taps over its symbols. Beside the noise, this is small.
@@ -47,10 +53,10 @@ class Search:
         self._link, self._driver, self._frame = link, link.driver, link.reference.frame
         reach = 0.5 if link.options.max_offset is None else link.options.max_offset
         self._max_offset = reach if link.options.carrier else None
-        # Long windows, and an input that stays the same, must leave enough for a new signal.
-        self._short, self._long, self._routine = (
-            Budget(each, RATE) for each in (CAPACITY, CAPACITY, 0)
-        )
+        # No kind of search may use up what another needs: an input that stays the same, a lock
+        # that may not be the best, and a new signal with each length of window.
+        self._routine = Budget(0, RATE)
+        self._fresh: dict[tuple[int, bool], Budget] = {}
         self._trial: Driver | None = None
         frames = 0 if self._frame is None else 2 * len(self._frame)
         self.longest, self.due = max(longest_window(link.layout), frames), NEVER
@@ -103,7 +109,7 @@ class Search:
     def is_settled(self, status: Status) -> bool:
         """Whether a signal in lock needs no more search. A poor local minimum can lock too."""
         needed = min(status.snr * self._driver.layout.size / MISADJUSTMENT, self.longest)
-        return not self._lacks_frame() and (self._is_clean(status) or self._searched >= needed)
+        return not self._lacks_frame() and (self.is_clean(status) or self._searched >= needed)
 
     def _lacks_frame(self) -> bool:
         """Such a lock may be on an alias of the carrier."""
@@ -112,24 +118,25 @@ class Search:
     def _look(self, in_place: bool) -> Found | None:
         """With `in_place`, a find keeps the symbols where the engine has them."""
         count = self._driver.count
-        if not (self._short.allows(count) or self._long.allows(count) or self._searched > SHORT):
-            self.due = count + LOOK_INTERVAL
-            return None
         traits, before = self._traits_now(), self._traits
         chance = 4 / min(LOOKED_AT, count - self._since) ** 0.5
         if before is not None and np.abs(traits - before).max() > 1.5 * chance:
             self._since, self._searched = max(self._since, count - LOOK_INTERVAL // 4), 0
+        if (steady := self._steady_from()) > self._since:
+            self._since, self._searched = steady, 0
         age = count - self._since
         self.due, self._traits = count + min(age, LOOK_INTERVAL), traits
         if age < LOOKED_AT:
             self._traits = None
-        window, routine = min(age, self.longest), self._searched >= self.longest
-        white_noise = np.abs(traits).max() < chance and age < self.longest
-        if window < min(2 * self._searched, self.longest) or white_noise:
+        window = min(age, self.longest)
+        white_noise = (
+            np.abs(traits).max() < chance and age < self.longest and not self._link.lock.locked
+        )
+        too_few = max(min(2 * self._searched, self.longest), shortest_window(self._driver.layout))
+        if window < too_few or white_noise:
             return None
-        short, long = (self._routine, self._routine) if routine else (self._short, self._long)
-        # A series of long windows is always finished, since a weak signal needs the last.
-        goes_on = window > SHORT and (long.allows(count) or SHORT < self._searched < self.longest)
+        short, long = self._budget(SHORT), self._budget(window)
+        goes_on = window > SHORT and long.allows(count)
         found = None
         if short.allows(count) and not (
             goes_on and (window < 2 * SHORT or self._driver.status().locked)
@@ -141,13 +148,32 @@ class Search:
             found = self._search(window, in_place, long)
         return found
 
+    def _budget(self, window: int) -> Budget:
+        if self._searched >= self.longest:
+            return self._routine
+        capacity = max(CAPACITY, WINDOW_CAPACITY * window * (1 + self._driver.layout.offset))
+        kind = max(window, SHORT).bit_length(), self._link.lock.locked
+        return self._fresh.setdefault(kind, Budget(capacity, RATE))
+
+    def _steady_from(self) -> int:
+        """The output since which the input has kept its level. A blind fit needs that."""
+        driver = self._driver
+        blocks = min(driver.count - self._since, LOOK_INTERVAL) // LEVEL_BLOCK
+        end, length = floor(driver.position), floor(LEVEL_BLOCK * driver.step)
+        x = driver.samples.view(end - blocks * length, end)[0].reshape(blocks, length)
+        levels = finite(np.abs(x[:, :: max(1, length // LEVEL_BLOCK)]).mean(axis=1))
+        other = np.flatnonzero(
+            (levels > LEVEL_STEP * levels[-1:]) | (LEVEL_STEP * levels < levels[-1:])
+        )
+        return driver.count - (blocks - 1 - int(other[-1])) * LEVEL_BLOCK if len(other) else 0
+
     def _traits_now(self) -> np.ndarray:
         """Correlations and kurtosis of the recent input. All are zero for white Gaussian noise."""
         driver = self._driver
         end, stride = floor(driver.position), max(1, round(driver.layout.input_sps / 2))
         span = min(LOOKED_AT * stride, floor((driver.count - self._since) * driver.step))
         with np.errstate(all="ignore"):
-            x = driver.samples.view(max(0, end - span), end)[:, ::stride].astype(np.complex128)
+            x = finite(driver.samples.view(max(0, end - span), end)[:, ::stride]).astype(complex)
             x -= np.add.reduce(x, 1, keepdims=True) / x.shape[1]
             x = x.ravel()
             squares, gaussian = x * x, 2 if driver.layout.dtype.kind == "c" else 3
@@ -155,7 +181,7 @@ class Search:
             kurtosis = (np.vdot(squares, squares) * len(x) / total - gaussian * total) / 2
             return finite(np.array([*sums, kurtosis]) / total)
 
-    def _is_clean(self, status: Status) -> bool:
+    def is_clean(self, status: Status) -> bool:
         geometry = self._driver.layout.geometry
         return status.mse * 4 * HARD_EXPONENT < geometry.cell
 
@@ -188,7 +214,7 @@ class Search:
             ):
                 placed = self._in_place(estimate, first) if in_place and not framing else None
                 best, most = Found(placed or estimate, first, stretch, bool(placed), framing), score
-                if fitted or self._is_clean(status):
+                if fitted or self.is_clean(status):
                     break
         if best is None or self._link.established:
             budget.spend(driver.count, blind.cost)
@@ -276,5 +302,8 @@ class Search:
         sizes = np.abs(spectrum) + 1e-30  # a tone would drown the symbols
         old = fft.ifft(spectrum * np.minimum(1, 3 * np.median(sizes) / sizes))
         found = align(trial.outputs(start, trial.count), old, reach, layout, self._link.symmetry)
-        clear = found.evidence > LOCK_EVIDENCE / 2
-        return realigned(layout, estimate, found.lag, found.turn) if clear else None
+        placed = realigned(layout, estimate, found.lag, found.turn)
+        assert placed.taps is not None and estimate.taps is not None
+        # Taps that the shift pushes out of the filter must cost less than the noise does.
+        whole = (1 - power(placed.taps) / power(estimate.taps)) * trial.status().snr < 1
+        return placed if whole and found.evidence > LOCK_EVIDENCE / 2 else None

@@ -31,10 +31,13 @@ from pucg.tracking.driver import Driver, look_back
 from pucg.tracking.frames import FrameSynchronizer
 from pucg.tracking.imbalance import Imbalance
 from pucg.tracking.link import RECENT, Link, Options
-from pucg.tracking.lock import LONG_LOOK
+from pucg.tracking.lock import LONG_LOOK, REST
 from pucg.tracking.reference import Reference
 from pucg.tracking.search import Search
 from pucg.tracking.trainings import FEWEST_JUDGED, Trainings
+
+# A lock whose SNR has fallen by this factor, from a best that fades, is searched beside.
+FALL = 4
 
 
 class State(IntEnum):
@@ -60,6 +63,7 @@ class Tracker:
         self._passed: list[tuple[float, int]] = []  # positions of recent outputs
         self._margin = look_back(layout, RECENT + FRAME + options.latency)
         self._longest_step = layout.input_sps * (1 + 3 * LARGEST_CLOCK_ERROR)
+        self._best_snr, self._best_at = 0.0, 0
         self.delivered = 0  # outputs that the user has
         engine.start(Estimate(0.0, layout.input_sps, frequency=layout.turn))
         if options.blind:
@@ -196,6 +200,7 @@ class Tracker:
         else:
             self._watch_lock()
             if count >= self._search.due and (found := self._search.review()):
+                self._imbalance.begin()
                 self.frames.begin(found.framing and found.framing.origin, found.output)
 
     def _pass_marks(self) -> bool:
@@ -229,11 +234,21 @@ class Tracker:
         self._watch_lock()
 
     def _watch_lock(self) -> None:
-        """Out of lock, the input is searched. The first lock after that may not be the best."""
+        """Out of lock, the input is searched. A lock that is new, or far worse than it was,
+        may be a poor local minimum."""
         link, search = self.link, self._search
+        status = self.driver.status()
+        best = self._best_snr * 0.5 ** ((link.reached - self._best_at) / REST)
+        if self.lock.locked and status.snr > best:
+            self._best_snr, self._best_at = status.snr, link.reached
+        worse = FALL * status.snr < best and not (search.is_clean(status) or self.trainings.marks)
         if self.lock.locked and search.needs:
-            status = self.driver.status()
-            if search.is_settled(status) or (status.moving and self.trainings.marks):
+            if (search.is_settled(status) and not worse) or (
+                status.moving and self.trainings.marks
+            ):
                 search.end()
-        elif not (self.lock.locked or search.needs) and link.established and link.layout.guard:
-            search.begin(link.reached, FRAME * (4 if self.driver.status().holding else 8))
+        elif (worse or not self.lock.locked) and not search.needs and self._may_search():
+            search.begin(link.reached, FRAME * (4 if status.holding or worse else 8))
+
+    def _may_search(self) -> bool:
+        return self.link.established and self.link.layout.guard
