@@ -137,3 +137,4 @@ def test_an_impulse_does_not_hide_the_signal(run, size):
     x[100] = size
     np.save("sent.npy", sent[:-10]), np.save("x.npy", x)
     assert run("equalize x.npy --sps 10.3 --training sent.npy --training-length 200")["ser"] == 0
+    assert run("equalize x.npy")["sps"] == pytest.approx(10.3, rel=1e-3)

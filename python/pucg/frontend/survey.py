@@ -50,6 +50,8 @@ def find_signals(recording: Recording, most: int = 5) -> list[Signal]:
     """The likeliest first. A line can mislead, so confirm each by demodulating it."""
     excerpt = Excerpt(recording)
     found = [each for rate, centre in excerpt.bands() for each in _clocks(excerpt, rate, centre)]
+    # A line can lie just beyond one symbol a sample.
+    found = [each._replace(symbol_rate=min(each.symbol_rate, 1.0)) for each in found]
     flat = {"linear": 0.4, "offset": 0.2}
     found.sort(key=lambda s: -s.strength * excerpt.weight(s.centre, s.symbol_rate, flat[s.family]))
     distinct = []
