@@ -66,9 +66,9 @@ class Excerpt:
         x = finite(recording.read(self.first, min(recording.count, EXCERPT)))
         self.real = x.dtype.kind != "c"
         if x.any():
-            # One wild sample must not push the rest below what single precision can square.
+            # A few wild samples must not drown the rest. A signal lasts longer than that.
             sizes = np.abs(x)
-            x = np.where(sizes > 1e6 * np.median(sizes[sizes > 0][::16]), 0, x)
+            x = np.where(sizes > 10 * np.quantile(sizes[sizes > 0], 0.9995, method="lower"), 0, x)
             x = x / np.abs(x).max()
             x -= x.mean()
         self._x = x.astype(np.float32 if self.real else np.complex64)

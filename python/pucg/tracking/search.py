@@ -153,7 +153,9 @@ class Search:
             return self._routine
         capacity = max(CAPACITY, WINDOW_CAPACITY * window * (1 + self._driver.layout.offset))
         kind = max(window, SHORT).bit_length(), self._link.lock.locked
-        return self._fresh.setdefault(kind, Budget(capacity, RATE))
+        # The short search for a lost signal matters most. The dozen others share thrice as much.
+        rate = RATE if window <= SHORT and not self._link.lock.locked else RATE / 4
+        return self._fresh.setdefault(kind, Budget(capacity, rate))
 
     def _steady_from(self) -> int:
         """The output since which the input has kept its level. A blind fit needs that."""
