@@ -1,5 +1,5 @@
 title: gr-pucg
-version: 0.2.0
+version: 0.3.0
 brief: Least-squares equalizers and adaptive filters that run faster than LMS
 tags:
   - sdr
