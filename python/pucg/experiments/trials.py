@@ -78,8 +78,9 @@ def judge(
     bad = wrong.reshape(-1, WINDOW).mean(axis=1) > WRONG
     rates = (wrong & locked).reshape(-1, WINDOW).mean(axis=1)
     silent = rates > WRONG
-    for at in np.flatnonzero(silent) if snrs_db is not None else ():
-        silent[at] = rates[at] > 2 * symbol_error_rate(scene.points, 10 ** (snrs_db[at] / 10))
+    if snrs_db is not None:
+        for at in np.flatnonzero(silent):
+            silent[at] = rates[at] > 2 * symbol_error_rate(scene.points, 10 ** (snrs_db[at] / 10))
     runs = np.diff(np.flatnonzero(np.r_[True, ~silent, True])) - 1
     last_excuse = np.flatnonzero(np.r_[True, scene.excused])[-1]
     last_wrong = (
