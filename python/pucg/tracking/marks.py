@@ -98,6 +98,7 @@ class Marks:
         self._driver, self.clock = driver, FrameClock()
         self._samples: list[int] = []
         self._outputs: list[int] = []
+        self.counted: dict[int, int] = {}  # the outputs of recent marks, by their samples
         self.offset = 0  # samples by which trainings have proved to lie after their marks
 
     def __bool__(self) -> bool:
@@ -124,13 +125,15 @@ class Marks:
         `spacing`-th output can."""
         driver = self._driver
         while driver.position >= self.next_sample:
-            symbols = (self._samples.pop(0) + self.offset - driver.position) / driver.step
+            sample = self._samples.pop(0)
+            symbols = (sample + self.offset - driver.position) / driver.step
             if driver.layout.steer_clock:
                 output = self.clock.count(driver, symbols)
             else:
                 output = driver.count + self.whole(symbols)
             output = max(driver.count, output + driver.layout.delay)
-            insort(self._outputs, output + -output % spacing)
+            self.counted[sample] = output + -output % spacing
+            insort(self._outputs, self.counted[sample])
         if begins := driver.count >= self.next_output:
             self.clock.steer(driver)
         del self._outputs[: bisect_right(self._outputs, driver.count)]

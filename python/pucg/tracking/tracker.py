@@ -108,6 +108,8 @@ class Tracker:
         if 0 < index < len(points) and points[index][1] - count > FRAME:
             step = (points[index][0] - position) / (points[index][1] - count)
         whole = marks.whole((sample - position) / step)
+        if sample in marks.counted:  # later marks in the call may have changed the rounding
+            whole = marks.counted[sample] - self.link.layout.delay - count
         return (
             count + whole + self.link.layout.delay,
             position + whole * step - sample,
@@ -119,6 +121,7 @@ class Tracker:
 
     def forget_positions(self) -> None:
         del self._passed[:-1]
+        self.trainings.marks.counted.clear()
 
     def run(self, arrays: Sequence[Any], latency: int) -> list[Event]:
         """Fill the arrays for symbols, errors, taps and states, of which the last three may be

@@ -175,6 +175,8 @@ class Trainings:
         sure = clock.in_step or not layout.steer_clock or abs(lag) > 1 or not lock.locked
         usable = abs(lag) <= self._slack and count <= training.first + lag + self._length
         on_time = not layout.steer_clock and training.first == 2 * self._firsts[1] - self._firsts[0]
+        # Between packets there is no count to keep, and the tag that is passed on must be right.
+        on_time |= link.options.tagged and layout.steer_clock and not clock.in_step
         moved = bool(lag) and (
             on_time or (doubted and sure) or clock.overrules or not usable or bool(paired * lag % 2)
         )
