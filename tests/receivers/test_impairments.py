@@ -129,3 +129,17 @@ def test_a_training_beside_its_mark_is_found_and_reported(off):
 @pytest.mark.parametrize("seed", [462, 1637, 3053, 4248, 4689, 5312])
 def test_mishaps_that_leave_a_poor_lock_or_a_step_in_the_searchs_window(seed):
     assert run_trial(seed).verdict.recovery <= LONGEST_RECOVERY
+
+
+def test_each_mark_of_a_call_is_located_where_its_training_begins():
+    rng, training = np.random.default_rng(0), pucg.random_symbols("qpsk", 128)
+    packets = [
+        transmit(np.r_[training, rng.choice(QPSK, 400 + 7 * k)], [1], 30, rng, 2)[: -1 - k % 2]
+        for k in range(20)
+    ]
+    marks = np.cumsum([0, *map(len, packets[:-1])]).tolist()
+    equalizer = pucg.Equalizer(21, "qpsk", training, 2, wait=True)
+    for mark in marks:
+        equalizer.retrain(mark)
+    begun = [at for at, name in events_of(equalizer, np.hstack(packets))[1] if name == "training"]
+    assert [equalizer.locate(mark)[0] for mark in marks] == begun

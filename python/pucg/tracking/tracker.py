@@ -244,11 +244,9 @@ class Tracker:
         best = self._best_snr * 0.5 ** ((link.reached - self._best_at) / REST)
         if self.lock.locked and status.snr > best:
             self._best_snr, self._best_at = status.snr, link.reached
-        worse = FALL * status.snr < best and not (search.is_clean(status) or self.trainings.marks)
+        worse = FALL * status.snr < best and not (search.is_clean(status) or self.trainings.recur)
         if self.lock.locked and search.needs:
-            if (search.is_settled(status) and not worse) or (
-                status.moving and self.trainings.marks
-            ):
+            if (search.is_settled(status) and not worse) or self.trainings.recur:
                 search.end()
         elif (worse or not self.lock.locked) and not search.needs and self._may_search():
             search.begin(link.reached, FRAME * (4 if status.holding or worse else 8))

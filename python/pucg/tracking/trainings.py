@@ -64,6 +64,12 @@ class Trainings:
         return detector_for(self._link)
 
     @property
+    def recur(self) -> bool:
+        """Whether another can be expected, which will do more for a link than a blind search."""
+        before, last = self._firsts
+        return before > 0 and self._link.driver.count - last < 8 * (last - before)
+
+    @property
     def needs(self) -> int:
         """Past outputs whose input a review may read."""
         if self.present:
