@@ -26,7 +26,7 @@ def _rows(shape: Callable[[np.ndarray], np.ndarray], length: float, phases: floa
     return rows
 
 
-def _windowed_sinc(period: float, length: float, phases: float) -> np.ndarray:
+def windowed_sinc(period: float, length: float, phases: float) -> np.ndarray:
     def shape(times: np.ndarray) -> np.ndarray:
         window = np.i0(6.5 * np.sqrt(np.maximum(0, 1 - (2 * times / length) ** 2))) / np.i0(6.5)
         return np.sinc(times / period) / period * window
@@ -37,13 +37,13 @@ def _windowed_sinc(period: float, length: float, phases: float) -> np.ndarray:
 @lru_cache(maxsize=8)
 def low_pass(ratio: float) -> np.ndarray:
     """For one output in `ratio` inputs: flat to a third of the output rate, 60 dB down from two."""
-    return _windowed_sinc(ratio, max(16, 12 * ratio), PHASES / ratio)
+    return windowed_sinc(ratio, max(16, 12 * ratio), PHASES / ratio)
 
 
 @lru_cache(maxsize=8)
 def decimator(ratio: int) -> np.ndarray:
     """For a whole `ratio`: flat to a quarter of the output rate, 65 dB down from three quarters."""
-    return _windowed_sinc(ratio, 9 * ratio, 1)
+    return windowed_sinc(ratio, 9 * ratio, 1)
 
 
 @lru_cache(maxsize=8)
@@ -59,4 +59,4 @@ def root_raised_cosine(sps: float, rolloff: float) -> np.ndarray:
 @lru_cache(maxsize=8)
 def channel_filter(sps: float) -> np.ndarray:
     """For any usual pulse: flat to 0.66 of the symbol rate, 60 dB down from 0.9."""
-    return _windowed_sinc(max(1.0, sps / 1.56), 17 * sps, 2 * PHASES / sps)
+    return windowed_sinc(max(1.0, sps / 1.56), 17 * sps, 2 * PHASES / sps)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from pucg.engine.interface import ONE_SAMPLE
-from pucg.engine.pulses import _windowed_sinc
+from pucg.engine.pulses import windowed_sinc
 from pucg.filters.alignment import CLEAR_PEAK
 from pucg.filters.normal import NormalEquations, Pair, Rows, pieces_of
 from pucg.recording import Recording
@@ -59,7 +59,7 @@ class Drift:
         return Pair(inputs, Recording(d.count, turned) if self.offset else d, means)
 
     def _resampled(self, x: Recording) -> Recording:
-        rows, step = _windowed_sinc(1, WIDTH, 2048), round((1 - self.clock) * ONE_SAMPLE)
+        rows, step = windowed_sinc(1, WIDTH, 2048), round((1 - self.clock) * ONE_SAMPLE)
 
         def samples(start: int, count: int) -> np.ndarray:
             first, fraction = divmod(start * step, ONE_SAMPLE)

@@ -14,7 +14,7 @@ from pucg.engine.interface import NEVER
 from pucg.settings.constellations import power
 from pucg.settings.tuning import FRAME
 from pucg.tracking.link import RECENT, Link
-from pucg.tracking.lock import LONG_LOOK
+from pucg.tracking.lock import LONG_LOOK, has_open_eye
 from pucg.tracking.reference import in_turn
 
 # The most evidence that a look's known symbols can give is at least this, in nats. If they do not
@@ -108,7 +108,7 @@ class FrameSynchronizer:
         confirmed = known is None or (not changed and self._doubted <= first)
         if changed:
             link.lock.add(count, "ambiguous")
-        clean = driver.status().mse * 64 < link.layout.geometry.cell
+        clean = has_open_eye(driver.status(), link.layout.geometry)
         confirmed &= clean or self._alias_due != self._started + self.kept  # one check has passed
         link.lock.ambiguous &= not confirmed
         self._window, self._rest = self._shortest, 0
@@ -119,7 +119,7 @@ class FrameSynchronizer:
         link, driver, geometry = self._link, self._link.driver, self._link.layout.geometry
         count, status = driver.count, driver.status()
         self._alias_due = 4 * count - 3 * self._started
-        if status.mse * 64 < geometry.cell:
+        if has_open_eye(status, geometry):
             return False
         # Backwards in time, so that the phase found is the latest.
         y = driver.outputs(count - self.kept, count)[::-1]

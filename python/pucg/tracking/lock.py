@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 
 from pucg.acquisition.budget import Budget
-from pucg.engine.interface import NEVER
+from pucg.engine.interface import NEVER, Status
 from pucg.filters.adaptive import Event
 from pucg.settings.constellations import Geometry
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
@@ -26,6 +26,11 @@ CLEAR_BEAT, NEIGHBOURS, ALONE = 24, 48, 1.5
 FEWEST_CYCLES = 4  # in one look; fewer may be fades
 # Outputs in a look: the fewest, and the most. In the long run there is one look in the third.
 SHORT_LOOK, LONG_LOOK, REST = 448, 1792, 2**15
+
+
+def has_open_eye(status: Status, geometry: Geometry) -> bool:
+    """The rms error is under an eighth of the spacing, which leaves no rival to look for."""
+    return status.mse * 64 < geometry.cell
 
 
 def beat_of(symbols: np.ndarray, geometry: Geometry, last: float | None = None) -> float | None:
@@ -96,7 +101,7 @@ class Lock:
         status, geometry, count = driver.status(), driver.layout.geometry, driver.count
         self.due = count + REST if status.locked else NEVER
         seen = driver.outputs(max(self._since, count - LONG_LOOK), count)
-        if status.locked and status.mse * 64 < geometry.cell:
+        if status.locked and has_open_eye(status, geometry):
             self.beat, self._rival = None, False
         elif status.locked and len(seen) >= SHORT_LOOK and self._budget.allows(count):
             self._budget.spend(count, 1 / 8 if self._rival else 1)  # lock may be waiting
