@@ -117,6 +117,14 @@ std::unique_ptr<Mixer> make_mixer() {
         on_chosen_kernel([](auto bytes) { return Tools<bytes>::mixer(); }));
 }
 
+std::unique_ptr<DataMatrix> make_data_matrix(const std::complex<float>* input,
+                                             const DataMatrix::Shape& shape) {
+    require(shape.inputs >= 1 && shape.taps >= 1 && shape.sps >= 1 && shape.rows >= 1,
+            "a data matrix needs a positive number of inputs, taps, sps and rows");
+    return std::unique_ptr<DataMatrix>(
+        on_chosen_kernel([&](auto bytes) { return Tools<bytes>::data_matrix(input, shape); }));
+}
+
 std::unique_ptr<Correlator> make_correlator(const Bank& bank) {
     require(bank.length >= 1 && bank.sps >= 1 && bank.paths >= 1 && !bank.templates.empty() &&
                 bank.templates.size() % bank.length == 0,

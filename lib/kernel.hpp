@@ -20,6 +20,8 @@ template <int VectorBytes>
 struct Tools {
     static Resampler* resampler(const Pulse& pulse);
     static Mixer* mixer();
+    static DataMatrix* data_matrix(const std::complex<float>* input,
+                                   const DataMatrix::Shape& shape);
     static Correlator* correlator(const Bank& bank);
     static Demapper* demapper(const std::vector<float>& points, int parts);
     static LdpcDecoder* ldpc_decoder(const LdpcCode& code);

@@ -2,6 +2,7 @@
 #include "kernel.hpp"
 
 #include "tools/correlator.hpp"
+#include "tools/data_matrix.hpp"
 #include "tools/demapper.hpp"
 #include "tools/ldpc.hpp"
 #include "tools/mixer.hpp"
@@ -16,6 +17,11 @@ Resampler* Tools<VectorBytes>::resampler(const Pulse& pulse) {
 template <int VectorBytes>
 Mixer* Tools<VectorBytes>::mixer() {
     return new MixerLoop;
+}
+template <int VectorBytes>
+DataMatrix* Tools<VectorBytes>::data_matrix(const std::complex<float>* input,
+                                            const DataMatrix::Shape& shape) {
+    return new DataMatrixLoop(input, shape);
 }
 template <int VectorBytes>
 Correlator* Tools<VectorBytes>::correlator(const Bank& bank) {

@@ -26,6 +26,27 @@ public:
                                                             std::size_t count) const = 0;
 };
 
+// X, whose row n holds the samples that a filter has for output n: those of the first input, newest
+// first, then those of the next. Not thread safe.
+class DataMatrix {
+public:
+    struct Shape {
+        int inputs = 1, taps = 1, sps = 1, rows = 1;
+
+        int length() const { return (rows - 1) * sps + taps; } // samples of each input
+    };
+
+    virtual ~DataMatrix() = default;
+    // y = X taps
+    virtual void times(const std::complex<float>* taps, std::complex<float>* outputs) = 0;
+    // Xᴴ values
+    virtual void correlate(const std::complex<float>* values, std::complex<double>* sums) = 0;
+    // Xᴴ (|y|² - 2) y. Returns the sum of |y|⁴.
+    virtual double cumulant(const std::complex<float>* taps, std::complex<double>* sums) = 0;
+    // XᴴX, row after row.
+    virtual void gram(std::complex<double>* products) = 0;
+};
+
 // Templates of `length` symbols, one after another, each with no mean and at most unit energy.
 struct Bank {
     std::vector<std::complex<float>> templates = {};
@@ -75,6 +96,8 @@ public:
 
 std::unique_ptr<Resampler> make_resampler(const Pulse& pulse);
 std::unique_ptr<Mixer> make_mixer();
+std::unique_ptr<DataMatrix> make_data_matrix(const std::complex<float>* input,
+                                             const DataMatrix::Shape& shape);
 std::unique_ptr<Correlator> make_correlator(const Bank& bank);
 std::unique_ptr<Demapper> make_demapper(const std::vector<float>& points, int parts);
 std::unique_ptr<LdpcDecoder> make_ldpc_decoder(const LdpcCode& code);

@@ -43,6 +43,43 @@ struct BoundMixer {
     std::unique_ptr<pucg::Mixer> loop = pucg::make_mixer();
 };
 
+// Each of these is short, too.
+struct BoundDataMatrix {
+    using Sums = Array<std::complex<double>>;
+
+    BoundDataMatrix(const Array<Complex>& x, int taps, int sps)
+        : rows(x.shape(1) < taps || sps < 1 ? 0 : (x.shape(1) - taps) / sps + 1),
+          size(x.shape(0) * taps) {
+        const pucg::DataMatrix::Shape shape{int(x.shape(0)), taps, sps, int(rows)};
+        if (shape.length() != x.shape(1))
+            throw py::value_error("the samples must end with a whole row");
+        loop = pucg::make_data_matrix(x.data(), shape);
+    }
+
+    Array<Complex> times(const Array<Complex>& taps) {
+        Array<Complex> y(rows);
+        loop->times(items<Complex>(taps, 0, size), y.mutable_data());
+        return y;
+    }
+    Sums correlate(const Array<Complex>& values) {
+        Sums sums(size);
+        loop->correlate(items<Complex>(values, 0, rows), sums.mutable_data());
+        return sums;
+    }
+    std::pair<Sums, double> cumulant(const Array<Complex>& taps) {
+        Sums sums(size);
+        return {sums, loop->cumulant(items<Complex>(taps, 0, size), sums.mutable_data())};
+    }
+    Sums gram() {
+        Sums products({size, size});
+        loop->gram(products.mutable_data());
+        return products;
+    }
+
+    py::ssize_t rows, size;
+    std::unique_ptr<pucg::DataMatrix> loop;
+};
+
 struct BoundCorrelator {
     BoundCorrelator(const py::array& templates, int sps, int paths)
         : loop(pucg::make_correlator(
@@ -124,6 +161,12 @@ void bind_tools(py::module_& module) {
         .def(py::init())
         .def("mix", &BoundMixer::mix)
         .def("moments", &BoundMixer::moments);
+    py::class_<BoundDataMatrix>(module, "DataMatrix")
+        .def(py::init<const Array<Complex>&, int, int>())
+        .def("times", &BoundDataMatrix::times)
+        .def("correlate", &BoundDataMatrix::correlate)
+        .def("cumulant", &BoundDataMatrix::cumulant)
+        .def("gram", &BoundDataMatrix::gram);
     py::class_<BoundCorrelator>(module, "Correlator")
         .def(py::init<const py::array&, int, int>())
         .def("run", &BoundCorrelator::run);

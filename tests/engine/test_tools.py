@@ -29,6 +29,26 @@ def test_mixer(backend, count):
     assert mixer.moments(x) == pytest.approx((x.astype("D").mean(), x.astype("D").var()), 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("inputs", "taps", "sps", "rows"),
+    [(1, 1, 1, 1), (1, 21, 2, 100), (3, 8, 3, 1030), (2, 2, 4, 17), (1, 64, 1, 5000)],
+)
+def test_data_matrix(backend, inputs, taps, sps, rows):
+    rng = np.random.default_rng(0)
+    x = noise(rng, inputs * (taps + (rows - 1) * sps)).reshape(inputs, -1).astype("F")
+    truth = np.array([x[:, n * sps :][:, :taps][:, ::-1].ravel() for n in range(rows)], "D")
+    matrix, w, v = tools.make_data_matrix(x, taps, sps, backend), truth[0] / taps, noise(rng, rows)
+    y, (sums, fourths) = truth @ w, matrix.cumulant(w)
+    for found, wanted in [
+        (matrix.times(w), y),
+        (matrix.correlate(v), truth.conj().T @ v),
+        (matrix.gram(), truth.conj().T @ truth),
+        (sums, truth.conj().T @ ((abs(y) ** 2 - 2) * y)),
+        (fourths, np.sum(abs(y) ** 4)),
+    ]:
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize("level", [1e-25, 1, 1e12])
 @pytest.mark.parametrize(
     ("length", "sps", "paths", "count"),

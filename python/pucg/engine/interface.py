@@ -114,16 +114,19 @@ class Estimate(NamedTuple):
 
     def carrier(self, count: int) -> np.ndarray:
         """At this output and those after it."""
-        n = np.arange(count)
-        cycles = (
-            self.phase + (self.frequency + self.ramp / 2 * n if self.ramp else self.frequency) * n
-        )
-        angles, rotors = (
-            (2 * np.pi * (cycles % 1)).astype(np.float32),
-            np.empty(count, np.complex64),
-        )
-        rotors.real, rotors.imag = np.cos(angles), np.sin(angles)
-        return rotors
+        if self.ramp or count < 1024:
+            n = np.arange(count)
+            return _rotors(self.phase + (self.frequency + self.ramp / 2 * n) * n)
+        # A product is cheaper than a sine and a cosine.
+        coarse = _rotors(self.phase + self.frequency * np.arange(0, count, 256))
+        return (coarse[:, None] * _rotors(self.frequency * np.arange(256))).ravel()[:count]
+
+
+def _rotors(cycles: np.ndarray) -> np.ndarray:
+    angles = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
+    rotors = np.empty(len(cycles), np.complex64)
+    rotors.real, rotors.imag = np.cos(angles), np.sin(angles)
+    return rotors
 
 
 class Engine(Protocol):

@@ -3,6 +3,7 @@
 Each is a class of the same name in `reference` and in the kernel. Signals are contiguous complex64.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -24,6 +25,23 @@ class Mixer(Protocol):
 
     def moments(self, x: np.ndarray) -> tuple[complex, float]:
         """The mean and the variance."""
+
+
+class DataMatrix(Protocol):
+    """X, whose row n holds the samples that a filter has for output n: those of the first input,
+    newest first, then those of the next."""
+
+    def times(self, taps: np.ndarray) -> np.ndarray:
+        """y = X·taps"""
+
+    def correlate(self, values: np.ndarray) -> np.ndarray:
+        """Xᴴ·values"""
+
+    def cumulant(self, taps: np.ndarray) -> tuple[np.ndarray, float]:
+        """Xᴴ·(|y|² - 2)·y, and the sum of |y|⁴."""
+
+    def gram(self) -> np.ndarray:
+        """XᴴX"""
 
 
 class Correlator(Protocol):
@@ -59,12 +77,17 @@ class LdpcDecoder(Protocol):
         """
 
 
+@cache
+def _methods(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name[0] != "_"]
+
+
 class _NativeTool:
     """Holds no state but its arguments, so a copy is made afresh."""
 
     def __init__(self, name: str, arguments: tuple) -> None:
         self._made_by, tool = (name, "auto", *arguments), getattr(native, name)(*arguments)
-        vars(self).update({each: getattr(tool, each) for each in dir(tool) if each[0] != "_"})
+        vars(self).update({each: getattr(tool, each) for each in _methods(type(tool))})
 
     def __reduce__(self) -> tuple:
         return _make, self._made_by
@@ -82,6 +105,11 @@ def make_interpolator(pulse: np.ndarray, backend: str = "auto") -> Interpolator:
 
 def make_mixer(backend: str) -> Mixer:
     return _make("Mixer", backend)
+
+
+def make_data_matrix(x: np.ndarray, taps: int, sps: int, backend: str = "auto") -> DataMatrix:
+    """`x` has a row for each input, of taps + k·sps samples."""
+    return _make("DataMatrix", backend, x, taps, sps)
 
 
 def make_correlator(templates: np.ndarray, sps: int, paths: int, backend: str) -> Correlator:
