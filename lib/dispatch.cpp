@@ -125,6 +125,21 @@ std::unique_ptr<DataMatrix> make_data_matrix(const std::complex<float>* input,
         on_chosen_kernel([&](auto bytes) { return Tools<bytes>::data_matrix(input, shape); }));
 }
 
+std::unique_ptr<Prefilter> make_prefilter() {
+    return std::unique_ptr<Prefilter>(
+        on_chosen_kernel([](auto bytes) { return Tools<bytes>::prefilter(); }));
+}
+
+std::unique_ptr<PathModel> make_path_model(const Training& t) {
+    const std::size_t length = t.symbols.size();
+    require(length >= 1 && t.word.size() == length && t.sps >= 1 && t.order >= 0 && t.order <= 4 &&
+                (t.senses == 1 || t.senses == 2) && t.steps >= 1 && !t.timings.empty() &&
+                *std::min_element(t.timings.begin(), t.timings.end()) >= 0,
+            "a training needs symbols, carriers, one sense or two, and timings");
+    return std::unique_ptr<PathModel>(
+        on_chosen_kernel([&](auto bytes) { return Tools<bytes>::path_model(t); }));
+}
+
 std::unique_ptr<Correlator> make_correlator(const Bank& bank) {
     require(bank.length >= 1 && bank.sps >= 1 && bank.paths >= 1 && !bank.templates.empty() &&
                 bank.templates.size() % bank.length == 0,

@@ -22,7 +22,9 @@ struct Tools {
     static Mixer* mixer();
     static DataMatrix* data_matrix(const std::complex<float>* input,
                                    const DataMatrix::Shape& shape);
+    static Prefilter* prefilter();
     static Correlator* correlator(const Bank& bank);
+    static PathModel* path_model(const Training& training);
     static Demapper* demapper(const std::vector<float>& points, int parts);
     static LdpcDecoder* ldpc_decoder(const LdpcCode& code);
 };

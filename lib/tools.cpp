@@ -6,6 +6,8 @@
 #include "tools/demapper.hpp"
 #include "tools/ldpc.hpp"
 #include "tools/mixer.hpp"
+#include "tools/path_model.hpp"
+#include "tools/prefilter.hpp"
 #include "tools/resampler.hpp"
 
 namespace pucg {
@@ -22,6 +24,14 @@ template <int VectorBytes>
 DataMatrix* Tools<VectorBytes>::data_matrix(const std::complex<float>* input,
                                             const DataMatrix::Shape& shape) {
     return new DataMatrixLoop(input, shape);
+}
+template <int VectorBytes>
+Prefilter* Tools<VectorBytes>::prefilter() {
+    return new PrefilterLoop;
+}
+template <int VectorBytes>
+PathModel* Tools<VectorBytes>::path_model(const Training& training) {
+    return new PathModelLoop(training);
 }
 template <int VectorBytes>
 Correlator* Tools<VectorBytes>::correlator(const Bank& bank) {

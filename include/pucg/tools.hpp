@@ -47,7 +47,24 @@ public:
     virtual void gram(std::complex<double>* products) = 0;
 };
 
-// Templates of `length` symbols, one after another, each with no mean and at most unit energy.
+class Prefilter {
+public:
+    struct Term {
+        std::ptrdiff_t offset;
+        std::complex<float> tap;
+    };
+
+    virtual ~Prefilter() = default;
+    // output[k] is the sum over the terms of tap * input[k + offset].
+    virtual void fir(const std::complex<float>* input, const std::vector<Term>& terms,
+                     std::complex<float>* output, std::size_t count) const = 0;
+    // output[k] is input[k * step], or the one before if that is a lone impulse.
+    virtual void despike(const std::complex<float>* input, std::size_t step,
+                         std::complex<float>* output, std::size_t count) const = 0;
+};
+
+// Templates of `length` symbols, one after another, each with no mean and about unit energy. The
+// sum of any two neighbours is a template too.
 struct Bank {
     std::vector<std::complex<float>> templates = {};
     int length = 1, sps = 1;
@@ -61,6 +78,34 @@ public:
     // For each of count - (length + paths - 2) * sps positions: the share of the power that the
     // best template explains, summed over the paths that begin there. The samples must be finite.
     virtual void run(const std::complex<float>* input, int count, float* scores) = 0;
+};
+
+struct Training {
+    std::vector<std::complex<double>> symbols = {}; // with unit energy
+    std::vector<std::uint8_t> word = {};            // 0 for each symbol of a periodic pattern, or 1
+    int steps = 1;  // carriers to either side of zero, a quarter of a cycle over the length apart
+    int senses = 1; // 2 if the spectrum may be inverted
+    std::vector<int> timings = {}; // the samples at which it may begin
+    int sps = 1;
+    int order = 0;          // past symbols, up to 4, from which a tone or colour is predicted
+    bool ambiguous = false; // its correlation has high side lobes
+};
+
+// pucg.engine.tools.PathFit describes these.
+struct PathFit {
+    int row, start, early;
+    double frequency;
+    bool inverted;
+    int paths;
+    double evidence = 0, noise = 0, pattern_error = 0, word_error = 0, word_energy = 0;
+};
+
+// Not thread safe.
+class PathModel {
+public:
+    virtual ~PathModel() = default;
+    // The input is rows of `count` finite samples, which hold the whole training at every timing.
+    virtual PathFit locate(const std::complex<float>* input, int rows, int count) = 0;
 };
 
 // Point k stands for the bits of k, the highest first. A point or symbol is `parts` values: 1 or 2.
@@ -98,7 +143,9 @@ std::unique_ptr<Resampler> make_resampler(const Pulse& pulse);
 std::unique_ptr<Mixer> make_mixer();
 std::unique_ptr<DataMatrix> make_data_matrix(const std::complex<float>* input,
                                              const DataMatrix::Shape& shape);
+std::unique_ptr<Prefilter> make_prefilter();
 std::unique_ptr<Correlator> make_correlator(const Bank& bank);
+std::unique_ptr<PathModel> make_path_model(const Training& training);
 std::unique_ptr<Demapper> make_demapper(const std::vector<float>& points, int parts);
 std::unique_ptr<LdpcDecoder> make_ldpc_decoder(const LdpcCode& code);
 

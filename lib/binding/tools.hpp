@@ -80,6 +80,72 @@ struct BoundDataMatrix {
     std::unique_ptr<pucg::DataMatrix> loop;
 };
 
+struct BoundPrefilter {
+    // Rows may be cut from a longer array.
+    static py::ssize_t pitch_of(const py::array_t<Complex>& rows) {
+        constexpr py::ssize_t size = sizeof(Complex);
+        if (rows.ndim() != 2 || (rows.shape(1) > 1 && rows.size() && rows.strides(1) != size))
+            throw py::type_error("the samples must be contiguous rows");
+        return rows.strides(0) / size;
+    }
+
+    Array<Complex> fir(const py::array_t<Complex>& rows, const Array<Complex>& taps) const {
+        const py::ssize_t pitch = pitch_of(rows), width = taps.shape(2);
+        if (taps.shape(1) != rows.shape(0))
+            throw py::value_error("the taps are for another number of rows");
+        const py::ssize_t count = std::max<py::ssize_t>(0, rows.shape(1) - width + 1);
+        Array<Complex> outputs({taps.shape(0), count});
+        const Complex* tap = taps.data();
+        for (py::ssize_t output = 0; output < taps.shape(0); ++output) {
+            std::vector<pucg::Prefilter::Term> terms;
+            for (py::ssize_t k = 0; k < rows.shape(0) * width; ++k, ++tap)
+                if (*tap != Complex{})
+                    terms.push_back({k / width * pitch + k % width, *tap});
+            loop->fir(rows.data(), terms, outputs.mutable_data() + output * count, count);
+        }
+        return outputs;
+    }
+    Array<Complex> despike(const py::array_t<Complex>& rows, py::ssize_t step) const {
+        if (step < 1)
+            throw py::value_error("the step must be positive");
+        const py::ssize_t pitch = pitch_of(rows), count = (rows.shape(1) + step - 1) / step;
+        Array<Complex> outputs({rows.shape(0), count});
+        for (py::ssize_t k = 0; k < rows.shape(0); ++k)
+            loop->despike(rows.data() + k * pitch, step, outputs.mutable_data() + k * count, count);
+        return outputs;
+    }
+
+    std::unique_ptr<pucg::Prefilter> loop = pucg::make_prefilter();
+};
+
+struct BoundPathModel {
+    BoundPathModel(py::handle symbols, py::handle word, int steps, int senses, py::handle timings,
+                   int sps, int order, bool ambiguous) {
+        const pucg::Training t{to_vector<std::complex<double>>(symbols),
+                               to_vector<std::uint8_t>(word),
+                               steps,
+                               senses,
+                               to_vector<int>(timings),
+                               sps,
+                               order,
+                               ambiguous};
+        loop = pucg::make_path_model(t);
+        last = *std::max_element(t.timings.begin(), t.timings.end()) + (t.symbols.size() - 1) * sps;
+    }
+
+    py::tuple locate(const py::array& rows) {
+        if (rows.shape(1) <= last)
+            throw py::value_error("the rows are too short for the training");
+        const pucg::PathFit f =
+            loop->locate(items<Complex>(rows, 0, 1), rows.shape(0), rows.shape(1));
+        return py::make_tuple(f.row, f.start, f.early, f.frequency, f.inverted, f.paths, f.evidence,
+                              f.noise, f.pattern_error, f.word_error, f.word_energy);
+    }
+
+    std::unique_ptr<pucg::PathModel> loop;
+    py::ssize_t last;
+};
+
 struct BoundCorrelator {
     BoundCorrelator(const py::array& templates, int sps, int paths)
         : loop(pucg::make_correlator(
@@ -167,6 +233,13 @@ void bind_tools(py::module_& module) {
         .def("correlate", &BoundDataMatrix::correlate)
         .def("cumulant", &BoundDataMatrix::cumulant)
         .def("gram", &BoundDataMatrix::gram);
+    py::class_<BoundPrefilter>(module, "Prefilter")
+        .def(py::init())
+        .def("fir", &BoundPrefilter::fir)
+        .def("despike", &BoundPrefilter::despike);
+    py::class_<BoundPathModel>(module, "PathModel")
+        .def(py::init<py::handle, py::handle, int, int, py::handle, int, int, bool>())
+        .def("locate", &BoundPathModel::locate);
     py::class_<BoundCorrelator>(module, "Correlator")
         .def(py::init<const py::array&, int, int>())
         .def("run", &BoundCorrelator::run);

@@ -16,7 +16,16 @@ class CorrelatorLoop final : public Correlator {
 public:
     explicit CorrelatorLoop(const Bank& bank)
         : bank_(bank), rows_(int(bank.templates.size()) / bank.length),
-          span_((bank.length - 1) * bank.sps) {}
+          span_((bank.length - 1) * bank.sps) {
+        for (int row = 0; row < rows_; ++row) {
+            const Sample* const own = &bank.templates[row * bank.length];
+            const Sample* const before = row ? own - bank.length : own;
+            Gains energies{tuning::LEAST_ENERGY, tuning::LEAST_ENERGY};
+            for (int k = 0; k < bank.length; ++k)
+                energies.own += std::norm(own[k]), energies.sum += std::norm(own[k] + before[k]);
+            gains_.push_back({1 / energies.own, 1 / energies.sum});
+        }
+    }
 
     // Overlap-save, in blocks that stay in the cache and spend under a quarter on the overlap.
     void run(const Sample* input, int count, float* scores) override {
@@ -28,9 +37,14 @@ public:
     }
 
 private:
+    // One over the energy of a template, and of its sum with the one before.
+    struct Gains {
+        float own, sum;
+    };
+
     void score_block(const Sample* input, int count, float* scores) {
         const Plan& plan = plan_for(count);
-        const Signal<Sample> x = plan.work[0], product = plan.work[1];
+        const Signal<Sample> x = plan.work[0];
         const int positions = count - span_, scored = positions - (bank_.paths - 1) * bank_.sps;
         take(input, count, x);
         const float* const per_energy = measure(plan, count);
@@ -40,26 +54,30 @@ private:
         std::fill_n(best, S::padded(positions), 0.f);
         const bool adjacent = bank_.sps == 1 && bank_.paths == 8;
         for (int row = 0; row < rows_; ++row) {
-            const Signal<Sample> spectrum = plan.spectra[row];
+            const Signal<Sample> spectrum = plan.spectra[row], product = plan.work[4 + row % 2];
             product.fill([&](int i) PUCG_LAMBDA { return x[i] * spectrum[i]; });
             product.inverse(plan.transform);
-            const View<Sample> correlations = product.time() + span_;
-            const auto shares = [&](int i) PUCG_LAMBDA {
-                return correlations.load(i).power() * S::load(per_energy + i);
+            const View<Sample> own = product.time();
+            const View<Sample> before = row ? plan.work[5 - row % 2].time() : own;
+            const auto gather = [&](float gain, auto correlations) PUCG_LAMBDA {
+                const auto shares = [&](int i) PUCG_LAMBDA {
+                    return correlations(i).power() * S::load(per_energy + i);
+                };
+                if (adjacent)
+                    return gather_eight(shares, gain, best, positions);
+                for (int i = 0; i < positions; i += lanes)
+                    S::store(share + i, shares(i) * gain);
+                gather_paths(share, best, scored);
             };
-            if (adjacent) {
-                gather_eight(shares, best, positions);
-                continue;
-            }
-            for (int i = 0; i < positions; i += lanes)
-                S::store(share + i, shares(i));
-            gather_paths(share, best, scored);
+            gather(gains_[row].own, [&](int i) PUCG_LAMBDA { return own.load(i); });
+            gather(gains_[row].sum,
+                   [&](int i) PUCG_LAMBDA { return own.load(i) + before.load(i); });
         }
         std::copy_n(adjacent ? best + 7 : best, scored, scores);
     }
 
     struct Plan {
-        Plan(int rows, int size) : transform(size), spectra(rows, size), work(4, size) {}
+        Plan(int rows, int size) : transform(size), spectra(rows, size), work(6, size) {}
         Transform<float> transform;
         Signals<Sample> spectra, work;
     };
@@ -72,7 +90,9 @@ private:
                 const Signal<Sample> reversed = plans_[order]->spectra[row];
                 for (int k = 0; k < bank_.length; ++k) {
                     const Scalar symbol = S::from_sample(bank_.templates[row * bank_.length + k]);
-                    reversed.time().set(span_ - k * bank_.sps, symbol.conj().scaled(1.f / size));
+                    // Negative times wrap round with a factor of -j, and keep the loads aligned.
+                    const Scalar factor = k ? Scalar{0, -1.f / size} : Scalar{1.f / size, 0};
+                    reversed.time().set((size - k * bank_.sps) % size, symbol.conj() * factor);
                 }
                 reversed.forward(plans_[order]->transform);
             }
@@ -134,13 +154,13 @@ private:
 
     // The usual case, by doubling in registers. Each sum lands on its last path.
     template <class Shares>
-    static PUCG_INLINE void gather_eight(Shares shares, float* best, int count) {
+    static PUCG_INLINE void gather_eight(Shares shares, float gain, float* best, int count) {
         Vector ones{}, twos{}, fours{};
         for (int i = 0; i < count; i += lanes) {
             const Vector one = shares(i), two = one + S::template pick<lanes - 1, 1>(ones, one);
             const Vector four = two + S::template pick<lanes - 2, 1>(twos, two);
             const Vector eight = four + S::template pick<lanes - 4, 1>(fours, four);
-            S::store(best + i, S::larger(eight, S::load(best + i)));
+            S::store(best + i, S::larger(eight * gain, S::load(best + i)));
             ones = one, twos = two, fours = four;
         }
     }
@@ -165,6 +185,7 @@ private:
 
     const Bank bank_;
     const int rows_, span_;
+    std::vector<Gains> gains_;
     std::unique_ptr<Plan> plans_[32]; // by the logarithm of their size
 };
 

@@ -7,7 +7,7 @@ import pucg
 from helpers import BACKENDS, COMPLEX_CHANNEL, QPSK, mse_db, rotated
 from pucg.acquisition.detector import Detector
 from pucg.acquisition.finder import FAILURE_RATE, FAILURES, Finder
-from pucg.acquisition.path_model import pattern_of
+from pucg.acquisition.sync_word import pattern_of
 from pucg.acquisition.whitener import Whitener, without_tones
 from pucg.receivers.equalizer import equalizer_layout
 from pucg.signals import fir, noise, root_raised_cosine, transmit
@@ -74,15 +74,17 @@ def test_the_pattern_is_told_from_the_sync_word():
 
 
 def test_the_whitener_leaves_noise_alone_and_notches_a_carrier():
-    whitener, rng = Whitener(1, 2), np.random.default_rng(0)
+    whitener, rng = Whitener(1, 2, TRAINING[None] / 128**0.5), np.random.default_rng(0)
     z = noise(rng, whitener.memory + whitener.before)[None].astype(np.complex64)
-    spared, tone = TRAINING[None] / 128**0.5, rotated(np.full(z.size, 30, np.complex64), 0.07)
-    whitener.learn(z, spared)
+    tone = rotated(np.full(z.size, 30), 0.07).astype(np.complex64)
+    whitener.learn(z)
     assert whitener.filters is None
-    whitener.learn(z + tone, spared)
+    whitener.learn(z + tone)
     assert mse_db(whitener.apply(tone[None])) < mse_db(whitener.apply(z)) - 15
-    whitener.learn(z + tone, rotated(np.ones(64) / 8, 0.14)[None])
-    assert whitener.filters is None
+    for cycles in 0.14, -0.14:
+        whitener = Whitener(1, 2, rotated(np.ones(64) / 8, cycles)[None])
+        whitener.learn(z + tone)
+        assert (whitener.filters is None) == (cycles > 0)
 
 
 def test_carriers_are_subtracted_with_no_harm_to_the_rest():

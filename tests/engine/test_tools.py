@@ -67,8 +67,10 @@ def test_correlator(backend, level, length, sps, paths, count):
     templates -= templates.mean(axis=1, keepdims=True)
     templates /= np.linalg.norm(templates, axis=1, keepdims=True)
     x = (level * (noise(rng, count) + 2 - 1j)).astype("F")
+    sums = templates[1:] + templates[:-1]
+    bank = np.vstack([templates, sums / np.linalg.norm(sums, axis=1, keepdims=True)])
     windows = sliding_window_view(x.astype("D"), (length - 1) * sps + 1)[:, ::sps]
-    expected = np.abs(templates.conj() @ windows.T) ** 2 / (length * windows.var(axis=1))
+    expected = np.abs(bank.conj() @ windows.T) ** 2 / (length * windows.var(axis=1))
     sums = sliding_window_view(expected, (paths - 1) * sps + 1, axis=1)[..., ::sps].sum(axis=2)
 
     correlator = pickle.loads(pickle.dumps(tools.make_correlator(templates, sps, paths, backend)))
@@ -81,6 +83,42 @@ def test_a_constant_explains_nothing(backend, value):
     templates = np.tile([[0.25, -0.25]], 8)
     scores = tools.make_correlator(templates, 2, 2, backend).run(np.full(333, value, "F"))
     assert scores.max() < 1e-3
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 64, 1001])
+def test_prefilter(backend, count):
+    rng, prefilter = np.random.default_rng(3), tools.make_prefilter(backend)
+    rows = noise(rng, 2 * (count + 20)).astype("F").reshape(2, -1)[:, 3 : count + 11]
+    taps = (noise(rng, 54) * (rng.random(54) < 0.7)).astype("F").reshape(3, 2, 9)
+    expected = [sum(map(np.convolve, rows, each[:, ::-1]))[8 : 8 + count] for each in taps]
+    np.testing.assert_allclose(prefilter.fir(rows, taps), expected, atol=1e-5)
+
+    rows /= np.abs(rows)
+    expected = rows[:, ::2].copy()
+    rows[1, 4:-4:10], expected[1, 2:-2:5] = 30j, expected[1, 1:-3:5]
+    assert np.array_equal(prefilter.despike(rows, 2), expected)
+
+
+@pytest.mark.parametrize("inverted", [False, True])
+@pytest.mark.parametrize(("pattern", "length"), [(0, 17), (0, 128), (40, 57)])
+def test_path_model(backend, pattern, length, inverted):
+    rng, word = np.random.default_rng(4), np.arange(length) >= pattern
+    known = np.where(word, pucg.random_symbols("qpsk", length), np.resize([1, -1], length))
+    channel, frequency, order = [0.3j, 1, -0.4], 0.6 / length, min(4, length // 16)
+    x = np.convolve(np.pad(known, 20), channel) * np.exp(
+        2j * np.pi * frequency * np.arange(length + 42)
+    )
+    rows = noise(rng, 2 * len(x), 0.01).reshape(2, -1) + 5
+    rows[1] += x.conj() if inverted else x
+    setting = known / length**0.5, word, 6, 2, np.arange(10, 30), 1, order, bool(pattern)
+    found, plain = (
+        tools.PathFit(*tools.make_path_model(*setting, each).locate(rows.astype("F")))
+        for each in (backend, "numpy")
+    )
+    assert (found.row, found.start, found.early, found.inverted) == (1, 21, 1, inverted)
+    assert found.frequency == pytest.approx(frequency * (1 - 2 * inverted), abs=0.05 / length)
+    assert found.evidence > length / 2 and found.noise < 0.03
+    assert found == pytest.approx(plain, rel=2e-3)
 
 
 @pytest.mark.parametrize("size", [2, 8, 256])

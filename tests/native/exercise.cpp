@@ -121,6 +121,24 @@ void exercise_tools() {
         pucg::make_resampler(pulse)->run(wide.data(), 0, std::int64_t{3} << 31, y.data(), count);
         pucg::make_mixer()->mix(x.data(), 1, x.data(), 1, y.data(), count);
         expect(pucg::make_mixer()->moments(x.data(), count).second < 9, "wrong variance", {}, {});
+        std::vector<std::complex<double>> sums(6 * 6);
+        const auto matrix =
+            pucg::make_data_matrix(noise<Sample>(4 * count + 2).data(), {2, 3, 2, count});
+        matrix->times(wide.data(), y.data()), matrix->correlate(x.data(), sums.data());
+        matrix->cumulant(wide.data(), sums.data()), matrix->gram(sums.data());
+        pucg::make_prefilter()->fir(wide.data(), {{0, 1}, {15, 2}}, y.data(), count);
+        pucg::make_prefilter()->despike(x.data(), 2, y.data(), (count + 1) / 2);
+        pucg::Training training{noise<std::complex<double>>(count),
+                                std::vector<std::uint8_t>(count, 1),
+                                2 + count % 19,
+                                2,
+                                {0, 1, 2},
+                                2,
+                                std::min(4, count / 16),
+                                count % 2 == 1};
+        training.word[0] = 0;
+        pucg::make_path_model(training)->locate(noise<Sample>(4 * count + 2).data(), 2,
+                                                2 * count + 1);
         for (const int parts : {1, 2}) {
             auto symbols = noise<float>(count * parts);
             symbols[count / 2] = NAN;

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pucg.acquisition.budget import Budget
-from pucg.acquisition.detector import EVIDENCE, Candidate, Detector
+from pucg.acquisition.detector import EVIDENCE, Candidate, Detector, Scores
 from pucg.acquisition.fit import Fit, fit_known, fit_length
-from pucg.acquisition.path_model import pattern_of
 from pucg.acquisition.stretch import Stretch
 from pucg.acquisition.whitener import Whitener
 from pucg.engine.interface import Estimate, Layout
@@ -17,9 +16,9 @@ from pucg.frontend.history import History
 
 # Symbols of a training that are searched for when its start alone is ambiguous.
 LONGEST_MARKER = 2048
-# Candidates that may come to nothing: in a row, and for each symbol in the long run. Examining one
-# costs about as many operations as scanning 4000 symbols.
-FAILURES, FAILURE_RATE = 64, 1 / 2048
+# The budget of false alarms: in a row, and for each symbol in the long run. Examining one takes
+# about as long as scanning 1000 symbols, so they add at most a quarter to the work.
+FAILURES, FAILURE_RATE = 64, 1 / 4096
 # The whitener is renewed at least once in so many times the samples that it learns from.
 RENEWAL = 32
 # Symbols before a training that an engine or a fit may read, beside its own span.
@@ -80,24 +79,27 @@ class Finder:
         self._layout, self.detector = layout, detector
         detector.check_timing()
         self._marker = training[: detector.length]
-        self._whitener = whitener = Whitener(layout.inputs, layout.sps)
+        self._whitener = whitener = Whitener(layout.inputs, layout.sps, detector.templates, backend)
         self._lead = (LEAD + 2 * layout.span) * layout.sps
         self._behind = self._lead + detector.before + whitener.before + whitener.memory
         self.shortest_frame = detector.reach + detector.look_ahead
         # From a peak that came to nothing to the first timing that was not tried.
         self._step = detector.after - detector.reach + detector.paths * layout.sps
         # A pattern teaches the taps at one frequency, so an engine must stay nearer to the fit.
-        word = np.count_nonzero(~pattern_of(self._marker))
+        word = detector.word_length
         self._trust = (detector.length / max(word, 16)) ** 2 if word else 1.0
         self._least = EVIDENCE / 2 if len(training) < WITNESSES else EVIDENCE
         self.reset()
 
     def reset(self) -> None:
         self.tape = History(self._layout.inputs, self._layout.dtype, self._behind)
-        self._budget = Budget(FAILURES, FAILURE_RATE / self._layout.sps)
+        # Where side lobes are high, a score cannot rank the candidates, so more must be examined.
+        rate = FAILURE_RATE * (1 + self.detector.ambiguous) / self._layout.sps
+        self._budget = Budget(FAILURES, rate)
         self._inverted, self._best_failure = False, 0.0
         self._go_on_from(-self.detector.paths * self._layout.sps)
         self._renewal = self.searched
+        self._scores: Scores | None = None  # of the last frame, which may hold further peaks
 
     def go_on_after(self, end: int) -> None:
         """After a burst that ends here. The next may follow at once, by an earlier path."""
@@ -186,10 +188,9 @@ class Finder:
     def peek(self, start: int, stop: int) -> int | None:
         """The start of the first training in these samples. The search stays where it is."""
         detector = self.detector
+        scores = detector.scan(self._whitened(start, stop), start)
         while stop - start > self.shortest_frame:
-            start, score = detector.scan(
-                self._whitened(start, stop), start, detector.threshold, stop
-            )
+            start, score = detector.peak(scores, start, detector.threshold)
             if not score or start + detector.after > stop:
                 break
             if (candidate := self._examined(start)).evidence > self._least:
@@ -207,26 +208,31 @@ class Finder:
         if self.end < start + detector.reach:
             return False
         if start >= self._renewal:
-            stop = start + detector.reach
+            # Another link's colour differs between sampling phases, so take the scan's own.
+            stop = (start + detector.reach) // self._layout.sps * self._layout.sps
             rows = self.tape.view(stop - whitener.memory - whitener.before, stop + whitener.after)
-            whitener.learn(rows, detector.templates)
+            whitener.learn(rows)
+            self._scores = None
             # Often at first, when there is little to learn from.
             self._renewal = start + min(max(3 * start, detector.reach), RENEWAL * whitener.memory)
         # With the budget spent, only a score above those that came to nothing is examined.
         threshold, until = detector.threshold, self._renewal
         if not self._budget.allows(start):
             threshold, until = self._best_failure, min(until, ceil(self._budget.next_allowed))
-        stop = min(start + self._frame, until + self.shortest_frame)
-        rows = self._whitened(start, min(stop, self.end))
-        self.searched, self._score = detector.scan(rows, start, threshold, until)
-        self._frame = min(2 * self._frame, detector.longest_frame)
+        if self._scores is None or self._scores.stop < start + detector.look_ahead:
+            stop = min(start + self._frame, self._renewal + self.shortest_frame, self.end)
+            self._scores = detector.scan(self._whitened(start, stop), start)
+            self._frame = min(2 * self._frame, detector.longest_frame)
+        self.searched, self._score = detector.peak(self._scores, start, threshold, until)
         return self._score > 0 or self.searched > start
 
     def _examined(self, position: int) -> Candidate:
         span = position - self.detector.before, position + self.detector.after
         rows = self.tape.view(*span)
         if self._whitener.filters is not None:
-            candidate = self.detector.examine(np.vstack([rows, self._whitened(*span)]), position)
+            candidate = self.detector.examine(
+                np.concatenate([rows, self._whitened(*span)]), position
+            )
             # Whitening lengthens the channel, which can spoil the fit of a short sync word.
             if candidate.evidence or candidate.row < len(rows):
                 return candidate
@@ -246,4 +252,4 @@ class Finder:
         # A new failure is above the last if the budget was spent.
         self._best_failure = self._score
         self._budget.spend(self.searched, 1)
-        self._go_on_from(self.searched + self._step)
+        self.searched, self._score, self._candidate = self.searched + self._step, 0.0, None

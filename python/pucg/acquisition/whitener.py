@@ -1,7 +1,10 @@
 """Takes steady interference out of a search's way: carriers, coloured noise and jammers."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
+
+from pucg.engine.tools import make_prefilter
 
 # Past symbols from which an input predicts itself. A notch then takes an eighth of the band.
 ORDER = 8
@@ -57,72 +60,71 @@ class Whitener:
     work alone, and from the inputs before it, which cancels a jammer that they share.
     """
 
-    def __init__(self, inputs: int, sps: int) -> None:
+    def __init__(self, inputs: int, sps: int, spared: np.ndarray, backend: str = "auto") -> None:
+        """`spared` has a sequence of symbols in each row, and no notch may take most of one."""
         own = sps * np.arange(ORDER + 1)
         cross = np.arange(-CROSS_LAGS, CROSS_LAGS + 1) if inputs > 1 else own[:1]
         self._lags = np.union1d(own, cross)
         # Samples that an output needs on either side.
         self.before, self.after = int(self._lags[-1]), -int(self._lags[0])
-        source, lag = np.divmod(np.arange(inputs * len(self._lags)), len(self._lags))
-        lag = self._lags[lag]
-        self._targets, self._own = np.flatnonzero(lag == 0), np.searchsorted(self._lags, own)
-        self._predictors = [
-            np.flatnonzero(np.where(source == k, np.isin(lag, own[1:]), source < k))
+        source = np.arange(inputs).repeat(len(self._lags))
+        # For each input, the lagged inputs that predict it, its own past last; and then itself.
+        self._columns = [
+            np.r_[
+                np.flatnonzero(source < k),
+                k * len(self._lags) + np.searchsorted(self._lags, own[::-1]),
+            ]
             for k in range(inputs)
         ]
-        self._sps, self._part = sps, max(64, len(lag))
-        self.memory = PARTS * self._part * sps  # samples that `learn` takes, beside those margins
-        self.filters: np.ndarray | None = None
-
-    def _lagged(self, rows: np.ndarray, step: int) -> np.ndarray:
-        stop = rows.shape[1] - self.after
-        copies = np.empty(
-            (len(rows), len(self._lags), len(range(self.before, stop, step))), rows.dtype
+        # Their circular autocorrelations, from which a filter's output power follows.
+        self._spared = fft.ifft(np.abs(fft.fft(spared)) ** 2).take(
+            range(-ORDER, ORDER + 1), 1, mode="wrap"
         )
-        for column, lag in enumerate(self._lags.tolist()):
-            copies[:, column] = rows[:, self.before - lag : stop - lag : step]
-        return copies.reshape(len(rows) * len(self._lags), -1)
+        self._sps, self._part = sps, max(64, len(source))
+        self.memory = PARTS * self._part * sps  # samples that `learn` takes, beside those margins
+        self._prefilter = make_prefilter(backend)
+        self.filters: np.ndarray | None = None  # by output, input and sample, the oldest first
 
-    def _powers(self, rows: np.ndarray) -> np.ndarray:
-        """Of each input in each part, about its mean."""
-        parts = rows[:, self.before : rows.shape[1] - self.after : self._sps].astype(complex)
-        parts = parts.reshape(len(rows), PARTS, -1)
-        parts -= np.add.reduce(parts, 2, keepdims=True) / self._part
-        return np.add.reduce(np.square(parts.view(float)), 2) / self._part
-
-    def learn(self, rows: np.ndarray, spared: np.ndarray) -> None:
-        """`spared` has a sequence of symbols in each row, and no notch may take most of one."""
-        self.filters = None
-        powers = self._powers(rows)
-        if not (heard := powers.any(axis=0)).any():
+    def learn(self, rows: np.ndarray) -> None:
+        self.filters, inputs, sps = None, len(rows), self._sps
+        # The axes are input and lag, part, and symbol.
+        windows = sliding_window_view(rows, self.memory - sps + 1, 1)[..., ::sps]
+        x = windows[:, self.before - self._lags].astype(complex).reshape(-1, PARTS, self._part)
+        x -= np.add.reduce(x, 2, keepdims=True) / self._part
+        grams = x.transpose(1, 0, 2).conj() @ x.transpose(1, 2, 0)
+        powers = grams.diagonal(0, 1, 2).real[:, self.after :: len(self._lags)]
+        if not (loudest := powers.max()):
             return
-        gains = 1 / np.sqrt(powers.mean(axis=1) + 1e-12 * powers.max())
-        levels = gains**2 @ powers[:, heard]
+        gains = 1 / (np.add.reduce(powers) + 1e-11 * loudest)
+        levels = powers @ gains
         # What is steady is there in the quietest parts too, so those count most.
-        trust = 1 / (levels / levels.max() + 1e-6)
+        trust = (levels > 0) / (levels / levels.max() + 1e-6)
         count = self._part * trust.sum() ** 2 / (trust @ trust)
-        x = self._lagged((rows * gains[:, None]).astype(np.complex64), self._sps)
-        parts = x.reshape(len(x), PARTS, -1)[:, heard]
-        parts -= np.add.reduce(parts, 2, keepdims=True) / self._part
-        x = (parts * trust.astype(np.float32)[:, None]).reshape(len(x), -1)
-        gram = (x.conj() @ x.T).astype(complex)
+        gains = np.sqrt(gains * self.memory / sps).repeat(len(self._lags))
+        gram = (trust**2 @ grams.reshape(PARTS, -1)).reshape(len(x), -1) * gains * gains[:, None]
         gram.flat[:: len(gram) + 1] += 1e-5 * gram.diagonal().real + 1e-9
-        filters = np.zeros((len(rows), len(gram)), complex)
-        for row, target, used in zip(filters, self._targets, self._predictors, strict=True):
-            weights = np.linalg.solve(gram.take(used, 0).take(used, 1), gram[used, target])
-            share = (gram[target, used] @ weights).real / gram[target, target].real
-            row[target] = 1
-            if count > len(used) and share > noise_quantile(len(used), count, FALSE_COLOUR):
-                row[used] = -weights
-                taps = row[target - self._own[0] + self._own]
-                passed = fft.fft(spared) * fft.fft(taps, spared.shape[1])
-                if np.square(np.abs(passed)).mean(axis=1).min() < 1 / 4:
-                    row[target - self._own[0] + self._own[1:]] = 0
-        if np.count_nonzero(filters) > len(rows):
-            self.filters = (filters * gains.repeat(len(self._lags))).astype(np.complex64)
+        filters = np.zeros((inputs, len(gram)), complex)
+        for row, columns in zip(filters, self._columns, strict=True):
+            row[columns] = self._error_filter(gram.take(columns, 0).take(columns, 1), count)
+        if np.count_nonzero(filters) > inputs:
+            self.filters = np.zeros((inputs, inputs, self.before + 1 + self.after), np.complex64)
+            self.filters[..., self.before - self._lags] = (filters * gains).reshape(
+                inputs, inputs, -1
+            )
+
+    def _error_filter(self, gram: np.ndarray, count: float) -> np.ndarray:
+        """Of the last column's prediction from the others, unless white noise would do as well."""
+        taps, fitted = np.zeros(len(gram), complex), len(gram) - 1
+        weights, taps[-1] = np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]), 1
+        left = 1 - (gram[-1, :-1] @ weights).real / gram[-1, -1].real
+        if count > fitted and special.betainc(count - fitted, fitted, left) < FALSE_COLOUR:
+            taps[:-1], own = -weights, taps[-1 - ORDER :]
+            if (self._spared @ np.correlate(own, own, "full")).real.min() < 1 / 4:
+                own[:-1] = 0
+        return taps
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """Of all but the first `before` samples and the last `after`."""
         if self.filters is None:
             return rows[:, self.before : rows.shape[1] - self.after]
-        return self.filters @ self._lagged(rows, 1)
+        return self._prefilter.fir(rows, self.filters)

@@ -5,7 +5,7 @@ Each is a class of the same name in `reference` and in the kernel. Signals are c
 
 from functools import cache
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,10 +44,41 @@ class DataMatrix(Protocol):
         """XᴴX"""
 
 
+class Prefilter(Protocol):
+    """Rows may be cut from a longer array."""
+
+    def fir(self, rows: np.ndarray, taps: np.ndarray) -> np.ndarray:
+        """y[m, k] is the sum over i and j of taps[m, i, j] · rows[i, k + j]. Zeros cost nothing."""
+
+    def despike(self, rows: np.ndarray, step: int) -> np.ndarray:
+        """Every `step`th sample, with each lone impulse replaced by the sample before it."""
+
+
 class Correlator(Protocol):
     def run(self, x: np.ndarray) -> np.ndarray:
         """For each position, the share of the power that the best template explains, summed over
         the paths that begin there."""
+
+
+class PathFit(NamedTuple):
+    row: int  # in which the training is clearest
+    start: int  # the sample at which its strongest path begins
+    early: int  # symbols by which the first path that matters comes sooner
+    frequency: float  # cycles a symbol
+    inverted: bool  # the samples hold the symbols' conjugates
+    paths: int
+    evidence: float  # -ln of the probability that noise or tones fit as well
+    noise: float  # the share of the power that the paths leave unexplained
+    pattern_error: float  # the energy left over a periodic pattern's symbols
+    word_error: float  # and over the others, the sync word
+    word_energy: float
+
+
+class PathModel(Protocol):
+    """Not thread safe."""
+
+    def locate(self, rows: np.ndarray) -> tuple:
+        """The fields of a PathFit: the channel of a few paths that best explains any row."""
 
 
 class Demapper(Protocol):
@@ -112,8 +143,27 @@ def make_data_matrix(x: np.ndarray, taps: int, sps: int, backend: str = "auto") 
     return _make("DataMatrix", backend, x, taps, sps)
 
 
+def make_prefilter(backend: str) -> Prefilter:
+    return _make("Prefilter", backend)
+
+
+def make_path_model(
+    symbols: np.ndarray,
+    word: np.ndarray,
+    steps: int,
+    senses: int,
+    timings: np.ndarray,
+    sps: int,
+    order: int,
+    ambiguous: bool,
+    backend: str,
+) -> PathModel:
+    """The arguments are the fields of `Training` in include/pucg/tools.hpp."""
+    return _make("PathModel", backend, symbols, word, steps, senses, timings, sps, order, ambiguous)
+
+
 def make_correlator(templates: np.ndarray, sps: int, paths: int, backend: str) -> Correlator:
-    """Each row of `templates` has no mean, and at most unit energy."""
+    """Each row has no mean and about unit energy. The sum of two neighbours is a template too."""
     return _make("Correlator", backend, templates.astype(np.complex64), sps, paths)
 
 

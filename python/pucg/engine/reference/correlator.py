@@ -23,6 +23,9 @@ def _running_sum(values: np.ndarray, count: int, step: int) -> np.ndarray:
 
 class Correlator:
     def __init__(self, templates: np.ndarray, sps: int, paths: int) -> None:
+        # The sum of two neighbours is a template too, and in the kernel needs no transform.
+        templates = np.vstack([templates, templates[1:] + templates[:-1]])
+        templates /= np.sqrt(np.square(np.abs(templates)).sum(axis=1, keepdims=True) + LEAST_ENERGY)
         self._templates, self._sps, self._paths = templates, sps, paths
         self._spectra: dict[int, np.ndarray] = {}
 
