@@ -39,9 +39,7 @@ Correlator* Tools<VectorBytes>::correlator(const Bank& bank) {
 }
 template <int VectorBytes>
 Demapper* Tools<VectorBytes>::demapper(const std::vector<float>& points, int parts) {
-    if (parts == 1)
-        return new DemapperLoop<float>(points);
-    return new DemapperLoop<std::complex<float>>(points);
+    return parts == 1 ? new_demapper<float>(points) : new_demapper<std::complex<float>>(points);
 }
 template <int VectorBytes>
 LdpcDecoder* Tools<VectorBytes>::ldpc_decoder(const LdpcCode& code) {

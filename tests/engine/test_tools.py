@@ -121,7 +121,7 @@ def test_path_model(backend, pattern, length, inverted):
     assert found == pytest.approx(plain, rel=2e-3)
 
 
-@pytest.mark.parametrize("size", [2, 8, 256])
+@pytest.mark.parametrize("size", [2, 4, 8, 256])
 @pytest.mark.parametrize("parts", [1, 2])
 def test_demapper(backend, size, parts):
     rng, width = np.random.default_rng(2), size.bit_length() - 1
