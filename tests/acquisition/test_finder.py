@@ -87,6 +87,21 @@ def test_the_whitener_leaves_noise_alone_and_notches_a_carrier():
         assert (whitener.filters is None) == (cycles > 0)
 
 
+def test_the_first_samples_of_a_stream_are_not_taken_for_interference():
+    whitener, rng = Whitener(1, 2, TRAINING[None] / 128**0.5), np.random.default_rng(0)
+    for count in range(1, 600):
+        z = np.zeros((1, whitener.memory + whitener.before), np.complex64)
+        z[0, -count:] = noise(rng, count)
+        whitener.learn(z)
+        assert whitener.filters is None
+
+
+def test_another_link_costs_next_to_no_candidates(examined):
+    rng = np.random.default_rng(0)
+    x = transmit(pucg.random_symbols(QPSK, 100_000, rng), [1, 0.4j, -0.3], 20, rng, 2)
+    assert not sightings(x) and len(examined) < FAILURES / 4
+
+
 def test_carriers_are_subtracted_with_no_harm_to_the_rest():
     z = noise(np.random.default_rng(0), 8000)
     x = z + rotated(np.full(8000, 10), 0.0481) + rotated(np.full(8000, 2j), -0.3)

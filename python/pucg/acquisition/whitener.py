@@ -90,16 +90,18 @@ class Whitener:
         # The axes are input and lag, part, and symbol.
         windows = sliding_window_view(rows, self.memory - sps + 1, 1)[..., ::sps]
         x = windows[:, self.before - self._lags].astype(complex).reshape(-1, PARTS, self._part)
+        # Zeros, as before a stream's start, say nothing of its colour.
+        counts = np.add.reduce(x[self.after :: len(self._lags)].any(axis=0), 1)
         x -= np.add.reduce(x, 2, keepdims=True) / self._part
         grams = x.transpose(1, 0, 2).conj() @ x.transpose(1, 2, 0)
         powers = grams.diagonal(0, 1, 2).real[:, self.after :: len(self._lags)]
         if not (loudest := powers.max()):
             return
         gains = 1 / (np.add.reduce(powers) + 1e-11 * loudest)
-        levels = powers @ gains
+        levels = powers @ gains / np.maximum(counts, 1)
         # What is steady is there in the quietest parts too, so those count most.
         trust = (levels > 0) / (levels / levels.max() + 1e-6)
-        count = self._part * trust.sum() ** 2 / (trust @ trust)
+        count = (counts @ trust) ** 2 / (counts @ trust**2)
         gains = np.sqrt(gains * self.memory / sps).repeat(len(self._lags))
         gram = (trust**2 @ grams.reshape(PARTS, -1)).reshape(len(x), -1) * gains * gains[:, None]
         gram.flat[:: len(gram) + 1] += 1e-5 * gram.diagonal().real + 1e-9

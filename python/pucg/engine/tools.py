@@ -109,8 +109,8 @@ class LdpcDecoder(Protocol):
 
 
 @cache
-def _methods(kind: type) -> list[str]:
-    return [name for name in dir(kind) if name[0] != "_"]
+def _methods(tool: str) -> list[str]:
+    return [name for name in dir(getattr(native, tool)) if name[0] != "_"]
 
 
 class _NativeTool:
@@ -118,7 +118,7 @@ class _NativeTool:
 
     def __init__(self, name: str, arguments: tuple) -> None:
         self._made_by, tool = (name, "auto", *arguments), getattr(native, name)(*arguments)
-        vars(self).update({each: getattr(tool, each) for each in _methods(type(tool))})
+        vars(self).update({each: getattr(tool, each) for each in _methods(name)})
 
     def __reduce__(self) -> tuple:
         return _make, self._made_by
