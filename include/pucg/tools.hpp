@@ -114,9 +114,10 @@ class Demapper {
 public:
     virtual ~Demapper() = default;
     virtual double hard(const float* symbols, std::size_t count, std::uint8_t* bits) const = 0;
-    // ln P(1) / P(0). The error is the expected one. A symbol that is not finite gives zeros.
-    virtual double soft(const float* symbols, std::size_t count, float noise_power,
-                        float* bits) const = 0;
+    // ln P(1) / P(0), times `gain` and within ±`limit`. The error is the expected one. A symbol
+    // that is not finite gives zeros.
+    virtual double soft(const float* symbols, std::size_t count, float noise_power, float* bits,
+                        float gain = 1, float limit = 1e30f) const = 0;
 };
 
 // A quasi-cyclic code. Each shift stands for a block of the parity-check matrix: the identity of

@@ -180,12 +180,13 @@ struct BoundDemapper {
         const py::gil_scoped_release release;
         return loop->hard(from, count, to);
     }
-    double soft(const py::array& symbols, float noise_power, py::handle out) const {
+    double soft(const py::array& symbols, float noise_power, py::handle out, float gain,
+                float limit) const {
         const std::size_t count = symbols.size() / parts;
         const float* from = items<float>(symbols, 0, 0);
         float* to = items<float>(out, 0, count * bits);
         const py::gil_scoped_release release;
-        return loop->soft(from, count, noise_power, to);
+        return loop->soft(from, count, noise_power, to, gain, limit);
     }
 
     std::unique_ptr<pucg::Demapper> loop;
@@ -246,7 +247,8 @@ void bind_tools(py::module_& module) {
     py::class_<BoundDemapper>(module, "Demapper")
         .def(py::init<const py::array&>())
         .def("hard", &BoundDemapper::hard)
-        .def("soft", &BoundDemapper::soft);
+        .def("soft", &BoundDemapper::soft, py::arg(), py::arg(), py::arg(), py::arg("gain") = 1.f,
+             py::arg("limit") = 1e30f);
     py::class_<BoundLdpcDecoder>(module, "LdpcDecoder")
         .def(py::init<const py::array&, int>())
         .def("decode", &BoundLdpcDecoder::decode);

@@ -43,8 +43,8 @@ public:
         });
     }
 
-    double soft(const float* symbols, std::size_t count, float noise_power,
-                float* bits) const override {
+    double soft(const float* symbols, std::size_t count, float noise_power, float* bits, float gain,
+                float limit) const override {
         const Buffer<float> many(Bits ? 0 : size() * lanes);
         const float sharpness = 1 / noise_power;
         constexpr float faintest = -tuning::SUREST_BIT;
@@ -67,7 +67,8 @@ public:
                     zeros += weights[2 * k], ones += weights[2 * k + 1];
                     weights[k] = weights[2 * k] + weights[2 * k + 1];
                 });
-                return logarithm(ones / zeros);
+                const Vector value = S::larger(logarithm(ones / zeros) * gain, S::splat(-limit));
+                return value < limit ? value : limit;
             };
             if (bits)
                 write(bits, at, some, ratio);

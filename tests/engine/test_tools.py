@@ -138,6 +138,8 @@ def test_demapper(backend, size, parts):
     assert demapper.soft(y.ravel(), 0.7, soft) == pytest.approx(expected, 1e-4)
     ones, zeros = (special.logsumexp(scores[..., None], 1, b=b) for b in (labels, 1 - labels))
     np.testing.assert_allclose(soft, (ones - zeros).ravel(), atol=1e-4)
+    demapper.soft(y.ravel(), 0.7, soft, 0.5, 1)
+    np.testing.assert_allclose(soft, np.clip((ones - zeros).ravel() / 2, -1, 1), atol=1e-4)
 
     y[:3, 0] = np.nan, np.inf, -np.inf
     y[3] = 1e6

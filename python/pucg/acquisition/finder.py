@@ -132,6 +132,8 @@ class Finder:
             if not witnesses or candidate.evidence + _testimony(stretch, fit, witnesses) > EVIDENCE:
                 break
             self._pass_over()
+        # Where some trainings are confirmed, those that narrowly fail are worth their cost.
+        self._budget.spend(self.searched, -1)
         self._go_on_from(max(self.searched, candidate.start) + detector.spread)
         if candidate.inverted:
             self._invert()

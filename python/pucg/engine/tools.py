@@ -86,8 +86,18 @@ class Demapper(Protocol):
 
     def hard(self, symbols: np.ndarray, bits: np.ndarray | None) -> float: ...
 
-    def soft(self, symbols: np.ndarray, noise_power: float, bits: np.ndarray | None) -> float:
-        """ln P(1)/P(0), or zeros for a symbol that is not finite. The error is the expected one."""
+    def soft(
+        self,
+        symbols: np.ndarray,
+        noise_power: float,
+        bits: np.ndarray | None,
+        gain: float = 1.0,
+        limit: float = 1e30,
+    ) -> float:
+        """ln P(1)/P(0) times `gain` and within ±`limit`, or zeros for a symbol that is not finite.
+
+        The error is the expected one.
+        """
 
 
 class LdpcDecoder(Protocol):

@@ -30,7 +30,14 @@ class Demapper:
                     bits[place] = self._bits[labels].ravel()
             return error
 
-    def soft(self, symbols: np.ndarray, noise_power: float, bits: np.ndarray | None) -> float:
+    def soft(
+        self,
+        symbols: np.ndarray,
+        noise_power: float,
+        bits: np.ndarray | None,
+        gain: float = 1.0,
+        limit: float = 1e30,
+    ) -> float:
         with np.errstate(all="ignore"):
             error = 0.0
             for place, some, distances in self._pieces(symbols):
@@ -40,6 +47,8 @@ class Demapper:
                 if bits is not None:
                     ratios = np.log((weights @ self._bits) / (weights @ (1 - self._bits)))
                     bits[place] = np.where(
-                        np.isfinite(some).all(1, keepdims=True), ratios, 0
+                        np.isfinite(some).all(1, keepdims=True),
+                        (gain * ratios).clip(-limit, limit),
+                        0,
                     ).ravel()
             return error
