@@ -17,8 +17,8 @@ from pucg.frontend.history import History
 # Symbols of a training that are searched for when its start alone is ambiguous.
 LONGEST_MARKER = 2048
 # The budget of false alarms: in a row, and for each symbol in the long run. Examining one takes
-# about as long as scanning 1000 symbols, so they add at most a quarter to the work.
-FAILURES, FAILURE_RATE = 64, 1 / 4096
+# about as long as scanning 1000 symbols. With whitened rows too, it counts twice.
+FAILURES, FAILURE_RATE = 64, 1 / 2048
 # The whitener is renewed at least once in so many times the samples that it learns from.
 RENEWAL = 32
 # Symbols before a training that an engine or a fit may read, beside its own span.
@@ -93,9 +93,7 @@ class Finder:
 
     def reset(self) -> None:
         self.tape = History(self._layout.inputs, self._layout.dtype, self._behind)
-        # Where side lobes are high, a score cannot rank the candidates, so more must be examined.
-        rate = FAILURE_RATE * (1 + self.detector.ambiguous) / self._layout.sps
-        self._budget = Budget(FAILURES, rate)
+        self._budget = Budget(FAILURES, FAILURE_RATE / self._layout.sps)
         self._inverted, self._best_failure = False, 0.0
         self._go_on_from(-self.detector.paths * self._layout.sps)
         self._renewal = self.searched
@@ -253,5 +251,5 @@ class Finder:
     def _pass_over(self) -> None:
         # A new failure is above the last if the budget was spent.
         self._best_failure = self._score
-        self._budget.spend(self.searched, 1)
+        self._budget.spend(self.searched, 1 + (self._whitener.filters is not None))
         self.searched, self._score, self._candidate = self.searched + self._step, 0.0, None

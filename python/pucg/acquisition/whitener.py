@@ -87,14 +87,16 @@ class Whitener:
 
     def learn(self, rows: np.ndarray) -> None:
         self.filters, inputs, sps = None, len(rows), self._sps
+        if not (peak := np.abs(rows.view(np.float32)).max()):
+            return
         # The axes are input and lag, part, and symbol.
-        windows = sliding_window_view(rows, self.memory - sps + 1, 1)[..., ::sps]
-        x = windows[:, self.before - self._lags].astype(complex).reshape(-1, PARTS, self._part)
+        windows = sliding_window_view(rows / peak, self.memory - sps + 1, 1)[..., ::sps]
+        x = windows[:, self.before - self._lags].reshape(-1, PARTS, self._part)
         # Zeros, as before a stream's start, say nothing of its colour.
         counts = np.add.reduce(x[self.after :: len(self._lags)].any(axis=0), 1)
         x -= np.add.reduce(x, 2, keepdims=True) / self._part
         grams = x.transpose(1, 0, 2).conj() @ x.transpose(1, 2, 0)
-        powers = grams.diagonal(0, 1, 2).real[:, self.after :: len(self._lags)]
+        powers = grams.diagonal(0, 1, 2).real[:, self.after :: len(self._lags)].astype(float)
         if not (loudest := powers.max()):
             return
         gains = 1 / (np.add.reduce(powers) + 1e-11 * loudest)
@@ -110,7 +112,7 @@ class Whitener:
             row[columns] = self._error_filter(gram.take(columns, 0).take(columns, 1), count)
         if np.count_nonzero(filters) > inputs:
             self.filters = np.zeros((inputs, inputs, self.before + 1 + self.after), np.complex64)
-            self.filters[..., self.before - self._lags] = (filters * gains).reshape(
+            self.filters[..., self.before - self._lags] = (filters * gains / peak).reshape(
                 inputs, inputs, -1
             )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import log10
 from typing import NamedTuple
 
+from pucg.acquisition.budget import Budget
 from pucg.acquisition.finder import Sighting
 from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.engine.pulses import root_raised_cosine
@@ -17,6 +18,9 @@ from pucg.settings import checks
 
 # Symbols to each side in which a matched pulse dies away.
 SHORTEST_REACH = 5
+# Headers that turbo equalization may fail to read: in a row, and for each sample in the long run.
+# They then cost no more than a weak link does.
+LOST_HEADERS, LOST_HEADER_RATE = 16, 1 / 2**14
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,11 @@ class PacketReceiver(BurstyReceiver[Packet]):
         shortest = form.TRAINING_SYMBOLS + form.HEADER_SYMBOLS
         super().__init__(layout, form.training(), shortest, max_offset, resampler, backend)
 
+    def reset(self) -> None:
+        with self._lock:
+            super().reset()
+            self._budget = Budget(LOST_HEADERS, LOST_HEADER_RATE)
+
     @property
     def busy(self) -> bool:
         """Whether a packet has begun."""
@@ -91,11 +100,14 @@ class PacketReceiver(BurstyReceiver[Packet]):
             data, snr, frequency, step, rounds = payload
             measures = 10 * log10(snr), sign * frequency, 1e6 * (2 / step - 1)
             return Packet(data, start, *measures, header.constellation, header.code, rounds)
-        if reception.over:
-            if isinstance(reception, DecidedReception) and (not header or header.code):
-                self._reception = TurboReception(self._turbo, sighting, header)
-            else:
-                self._give_up()
+        if not reception.over:
+            return None
+        coded = header.code if header else self._budget.allows(sighting.start)
+        if isinstance(reception, DecidedReception) and coded:
+            self._reception = TurboReception(self._turbo, sighting, header)
+        else:
+            self._budget.spend(sighting.start, isinstance(reception, TurboReception) and not header)
+            self._give_up()
         return None
 
     def _give_up(self) -> None:

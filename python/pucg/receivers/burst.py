@@ -202,7 +202,7 @@ class BurstReceiver(BurstyReceiver[Burst]):
             return None
         return Burst(
             self._input_sample(sighting.start - self._skipped * layout.sps),
-            symbols,
+            symbols.copy(),  # a view would keep a far longer buffer alive
             evm := geometry.evm(symbols),
             (status.frequency - layout.turn) * self._parts * (-1 if sighting.inverted else 1),
             self._engine.read_taps(),
