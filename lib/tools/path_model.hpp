@@ -1,4 +1,4 @@
-// The likeliest timing, carrier and paths of a training. engine/reference/pathmodel.py is the same.
+// The likeliest timing, carrier and paths of a training, as in engine/reference/pathmodel.py.
 #pragma once
 
 #include "simd/arrays.hpp"

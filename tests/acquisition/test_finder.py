@@ -6,7 +6,7 @@ import pytest
 import pucg
 from helpers import BACKENDS, COMPLEX_CHANNEL, QPSK, mse_db, rotated
 from pucg.acquisition.detector import Detector
-from pucg.acquisition.finder import FAILURE_RATE, FAILURES, Finder
+from pucg.acquisition.finder import FALSE_ALARM_RATE, FALSE_ALARMS, Finder
 from pucg.acquisition.sync_word import pattern_of
 from pucg.acquisition.whitener import Whitener, without_tones
 from pucg.receivers.equalizer import equalizer_layout
@@ -24,7 +24,7 @@ def bursts(count, channel, snr_db, sps=2, seed=0, training=TRAINING):
     return transmit(sent.ravel(), channel, snr_db + 3.01, rng, sps)
 
 
-def sightings(x, sps=2, piece=2**30, training=TRAINING, backend="auto"):
+def detections(x, sps=2, piece=2**30, training=TRAINING, backend="auto"):
     x = np.atleast_2d(x).astype(np.complex64)
     layout = equalizer_layout(6 * sps + 1, QPSK, sps, inputs=len(x))
     finder, found = Finder(layout, training, 0.04, backend, invertible=True), []
@@ -46,7 +46,7 @@ def examined(monkeypatch):
 )
 def test_weak_trainings_are_found_and_their_carrier_is_near_the_bound(channel, snr_db, sps):
     x = rotated(bursts(50, channel, snr_db, sps), 0.0313 / sps)
-    found = sightings(np.convolve(x, root_raised_cosine(2), "same") if sps == 2 else x, sps)
+    found = detections(np.convolve(x, root_raised_cosine(2), "same") if sps == 2 else x, sps)
     starts = np.array([each.start for each in found]) / sps - 300 - np.argmax(channel)
     np.testing.assert_allclose(starts, 1000 * np.arange(50), atol=0.5)
     cramer_rao = (6 / 10 ** (snr_db / 10) / 128**3) ** 0.5 / (2 * np.pi)
@@ -99,7 +99,7 @@ def test_the_first_samples_of_a_stream_are_not_taken_for_interference():
 def test_another_link_costs_next_to_no_candidates(examined):
     rng = np.random.default_rng(0)
     x = transmit(pucg.random_symbols(QPSK, 100_000, rng), [1, 0.4j, -0.3], 20, rng, 2)
-    assert not sightings(x) and len(examined) < FAILURES / 4
+    assert not detections(x) and len(examined) < FALSE_ALARMS / 4
 
 
 def test_carriers_are_subtracted_with_no_harm_to_the_rest():
@@ -114,7 +114,7 @@ def test_a_jammer_that_inputs_share_is_cancelled(inputs):
     rng, x = np.random.default_rng(0), bursts(10, [1], 100)
     jammer = noise(rng, len(x), 100)
     rows = [fir(noise(rng, 2), x) + fir(noise(rng, 2), jammer) for _ in range(inputs)]
-    found = sightings(rows + noise(rng, inputs * len(x), 1e-3).reshape(inputs, -1))
+    found = detections(rows + noise(rng, inputs * len(x), 1e-3).reshape(inputs, -1))
     starts = [each.start for each in found]
     np.testing.assert_allclose(starts, 600 + 2000 * np.arange(10), atol=6)
 
@@ -122,16 +122,16 @@ def test_a_jammer_that_inputs_share_is_cancelled(inputs):
 def test_a_steady_carrier_costs_next_to_no_candidates(examined):
     z = noise(np.random.default_rng(0), 200_000)
     for cycles in np.linspace(-0.25, 0.25, 9):
-        assert not sightings(z + rotated(np.full(len(z), 3), cycles + 0.01))
-    assert len(examined) < 9 * FAILURES / 8
+        assert not detections(z + rotated(np.full(len(z), 3), cycles + 0.01))
+    assert len(examined) < 9 * FALSE_ALARMS / 8
 
 
 def test_no_signal_can_outspend_the_budget_or_hide_a_strong_burst(examined):
     rng = np.random.default_rng(0)
     hopping = np.exp(1j * np.cumsum(rng.uniform(-3, 3, 2000).repeat(200)))
     x = np.append(hopping + noise(rng, len(hopping), 0.01), bursts(1, COMPLEX_CHANNEL, 20))
-    assert [each.start for each in sightings(x)] == [len(hopping) + 602]
-    assert FAILURES < len(examined) < 2 * (FAILURES + FAILURE_RATE * len(x) / 2)
+    assert [each.start for each in detections(x)] == [len(hopping) + 602]
+    assert FALSE_ALARMS < len(examined) < 2 * (FALSE_ALARMS + FALSE_ALARM_RATE * len(x) / 2)
 
 
 def test_nothing_depends_on_the_cut_through_interference():
@@ -139,7 +139,7 @@ def test_nothing_depends_on_the_cut_through_interference():
     x += np.exp(1j * np.cumsum(rng.uniform(-3, 3, 400).repeat(500))) * np.linspace(2, 0, len(x))
     x[50_000:90_000] = x[50_000:90_000].conj()
     whole, cut = (
-        [(each.start, each.inverted, each.error) for each in sightings(x, piece=piece)]
+        [(each.start, each.inverted, each.error) for each in detections(x, piece=piece)]
         for piece in (len(x), 173)
     )
     assert whole == cut and len(whole) > 50

@@ -22,7 +22,8 @@ from pucg.settings.tuning import MOST_PATHS
 
 # The probability that noise passes any correlator at one position.
 FALSE_ALARM = 3e-6
-EVIDENCE = -log(1e-13)  # that confirms a candidate
+# A candidate is confirmed by this much evidence: -ln of the probability that noise fits as well.
+EVIDENCE = -log(1e-13)
 # A training of at most so many symbols has no margin for a coarse search.
 SHORT = 64
 MAX_BANK = 2**24  # values in all the correlators' spectra
@@ -82,7 +83,7 @@ class Detector:
         self._pulse = max(1, sps - 1)
         # Samples after a position that its score depends on.
         self.reach = (length + self.paths - 2) * sps + self._pulse
-        # Half a cycle over the training between correlators loses at most 0.9 dB.
+        # Correlators lie half a cycle over the training apart, which loses about 1 dB at most.
         steps = round(max_offset * 2 * length)
         if (2 * steps + 1) * max(4096, 4 * self.reach) > MAX_BANK:
             raise ValueError("max_offset is too wide to search with this training and sps")
@@ -92,15 +93,16 @@ class Detector:
         # After silence, the part of a training that a side lobe matches is all the power there is.
         overlaps = np.maximum(np.abs(np.arange(1, 2 * length) / length - 1), 1 / length)
         passable = noise_quantile(1, length, FALSE_ALARM / len(heights) / len(lobes))
+        # Whether a side lobe can be taken for the peak.
         self.ambiguous = bool((heights > np.minimum(AMBIGUOUS_LOBE, passable * overlaps)).any())
-        # Samples over which one training makes scores pass, and twice that.
+        # Samples over which one training can pass the threshold.
         self.spread = (length if self.ambiguous else self.paths) * sps
         self.look_ahead = 2 * self.spread + sps
         self.longest_frame = max(8192, 1 << (2 * (self.reach + self.look_ahead)).bit_length())
 
         coarse = length > SHORT and not self.ambiguous
         senses = [symbols, symbols.conj()] if invertible and not real else [symbols]
-        # Every other correlator is the sum of its neighbours, which costs a fifth as much.
+        # Every other correlator is the sum of its neighbours (interbinning), and needs no FFT.
         each_side, density = (-(-steps // 2), 1) if coarse else (steps, 2)
         tones = _tones(np.arange(-each_side, each_side + 1) / (density * length), length)
         bank = np.vstack([each * tones for each in senses])

@@ -16,14 +16,15 @@ THREADED_PRODUCT = 32767
 USUAL_OFFSET, WIDEST_OFFSET = 0.02, 0.25
 # Of the mean power, on the diagonal: 47 dB down, and still above single precision's rounding.
 LOADING = 2e-5
-# An estimate replaces what was expected only if it is this many variances away. Otherwise its own
-# noise would do more harm. The clock and the ramp are rarely needed, and fading imitates them.
+# An estimate replaces the expected value only if their squared distance is this many variances.
+# Otherwise its noise would do more harm. Clock errors and ramps are rare, and fading imitates them.
 CLEAR_FREQUENCY, CLEAR_OFFSET, CLEAR_DRIFT = 9, 12, 20
 # In fewer symbols, a clock error is too small to tell from fading, and the loop is left to find it.
 FEWEST_TIMED = 96
 # The slope of a raised-cosine pulse, one and two symbols from its peak.
 PULSE_SLOPES = np.array([-0.3, 0.89, 0, -0.89, 0.3])
-DECOYS = np.array([[0, 1, 0, 1, 0], [1, 0, 0, 0, 1]])
+# Changes of the response that fading can make and a clock error cannot, which measure the fading.
+FADING_SHAPES = np.array([[0, 1, 0, 1, 0], [1, 0, 0, 0, 1]])
 
 
 class Fit(NamedTuple):
@@ -41,7 +42,7 @@ def fit_length(layout: Layout, training_length: int) -> int:
 
 
 def central_taps(layout: Layout, most: int) -> range:
-    """The taps round the decision delay, at most so many over all inputs."""
+    """The taps around the decision delay, at most so many over all inputs."""
     count = max(1, min(layout.forward_taps, min(most, MOST_FIT_TAPS) // layout.inputs))
     first = min(max(0, layout.delay * layout.sps - count // 2), layout.forward_taps - count)
     return range(first, first + count)
@@ -59,7 +60,7 @@ def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def whiten(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A basis of their span, orthonormal but for the loading, and the matrix that makes it."""
+    """A basis of their span, orthonormal but for diagonal loading, and the matrix that makes it."""
     gram = _product(regressors.conj().T, regressors).astype(np.complex128)
     gram.flat[:: len(gram) + 1] += LOADING * gram.trace().real / len(gram) + 1e-30
     from scipy.linalg import lapack  # slow to import
@@ -88,7 +89,7 @@ def _strongest(basis: np.ndarray, wanted: np.ndarray, max_offset: float) -> floa
 
 
 class _Refinement(NamedTuple):
-    """Gauss-Newton steps for the frequency, the ramp and the clock's stretch, about the middle."""
+    """Gauss-Newton steps for the frequency, its ramp and the clock's error, about the middle."""
 
     steps: list[float]
     variances: list[float]
@@ -96,10 +97,10 @@ class _Refinement(NamedTuple):
 
 @lru_cache(maxsize=4)
 def _slopes(symbols: bytes) -> np.ndarray:
-    """The symbols, how frequency, ramp and clock would change them, and the decoys, in columns."""
+    """In columns: the symbols, and how frequency, ramp, clock and fading would change them."""
     known = np.frombuffer(symbols, np.complex64)
     n = np.arange(len(known)) - (len(known) - 1) / 2
-    neighbours = [n * np.convolve(known, shape)[2:-2] for shape in (-PULSE_SLOPES, *DECOYS)]
+    neighbours = [n * np.convolve(known, shape)[2:-2] for shape in (-PULSE_SLOPES, *FADING_SHAPES)]
     rows = [known, 2j * np.pi * n * known, 1j * np.pi * n * n * known, *neighbours]
     return np.array(rows, np.complex64).T
 
@@ -114,9 +115,9 @@ def _refine(basis: np.ndarray, known: np.ndarray, carrier: np.ndarray) -> _Refin
     noise = max(sizes[0] - sum(gains[1:4]), 1e-6 * len(known))
     noise /= 2 * max(1, len(known) - basis.shape[1])
     # Fading also changes the response in ways that no clock or carrier does, and about as much.
-    decoys = sorted([*(steps[k].imag ** 2 * sizes[k] for k in (1, 3, 4, 5)), *gains[4:]])
-    doubt = max(noise, decoys[2] + decoys[3] - 3 * noise)
-    variances = [noise / sizes[1], doubt / sizes[2], doubt / sizes[3]]
+    faded = sorted([*(steps[k].imag ** 2 * sizes[k] for k in (1, 3, 4, 5)), *gains[4:]])
+    spread = max(noise, faded[2] + faded[3] - 3 * noise)
+    variances = [noise / sizes[1], spread / sizes[2], spread / sizes[3]]
     return _Refinement([step.real for step in steps[1:4]], variances)
 
 

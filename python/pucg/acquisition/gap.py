@@ -4,7 +4,7 @@ from math import log
 
 import numpy as np
 
-from pucg.acquisition.finder import Finder, Sighting
+from pucg.acquisition.finder import Detection, Finder
 from pucg.engine.interface import Layout
 
 # The evidence for a gap, in nats, and the fewest symbols that can give it.
@@ -26,20 +26,20 @@ class GapDetector:
         self,
         finder: Finder,
         layout: Layout,
-        sighting: Sighting,
+        detection: Detection,
         known: int,
         unused: int,
         length: int,
     ) -> None:
-        """A burst is `unused` and `known` symbols, and then up to `length`."""
+        """A burst is `unused` preamble symbols, `known` ones, and up to `length` of payload."""
         self._finder, self._sps, self._known, self.length = finder, layout.sps, known, length
-        self._unused, self._first = unused, sighting.start + known * layout.sps
-        self._row, self._offset = sighting.row, finder.offset_of(sighting)
+        self._unused, self._first = unused, detection.start + known * layout.sps
+        self._row, self._offset = detection.row, finder.offset_of(detection)
         self._gain = 1.0
-        seen = min(sighting.fitted, (finder.end - sighting.start) // layout.sps)
+        seen = min(detection.fitted, (finder.end - detection.start) // layout.sps)
         self._gain = 1 / (self._powers(-known, seen - known).mean() + 1e-100)
         # Each is too high where its model is too short: the channel, or the equalizer.
-        noise = min(sighting.noise, 2 * sighting.error, 0.9) + 1e-6
+        noise = min(detection.noise, 2 * detection.error, 0.9) + 1e-6
         weakest = np.abs(layout.geometry.points).min() ** 2 / layout.geometry.power
         signal = noise + (1 - noise) * weakest
         self._most, self._slope = log(signal / noise), 1 / noise - 1 / signal
@@ -58,7 +58,7 @@ class GapDetector:
         return parts.reshape(-1, 2 * sps) @ np.full(2 * sps, self._gain)
 
     def test(self) -> None:
-        """Go on as far as the tape allows, or to the burst's end."""
+        """Go on as far as the samples allow, or to the burst's end."""
         available = (self._finder.end - self._first + (self._sps > 1)) // self._sps
         while not self.ended:
             if self._sum > EVIDENCE:
@@ -77,7 +77,7 @@ class GapDetector:
                 return
 
     def _accumulate(self, stop: int) -> None:
-        """Stops where the sum passes."""
+        """Stops where the sum passes the threshold."""
         ratios = self._most - self._slope * self._powers(self.tested, stop)
         sums = np.minimum(ratios, EVIDENCE / FEWEST_SYMBOLS).cumsum() + self._sum
         sums -= np.minimum.accumulate(np.minimum(sums, 0))

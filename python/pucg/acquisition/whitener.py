@@ -1,4 +1,4 @@
-"""Takes steady interference out of a search's way: carriers, coloured noise and jammers."""
+"""Removes steady interference before a search: carriers, coloured noise and jammers."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,7 +8,7 @@ from pucg.engine.tools import make_prefilter
 
 # Past symbols from which an input predicts itself. A notch then takes an eighth of the band.
 ORDER = 8
-# Samples on either side, of the inputs before it, from which an input is also predicted.
+# An input is also predicted from the lower-numbered inputs, at so many lags to either side.
 CROSS_LAGS = 4
 # Parts of the samples whose powers are compared, to tell bursts from what is steady.
 PARTS = 8
@@ -24,7 +24,7 @@ def noise_quantile(fitted: float, length: float, probability: float) -> float:
 
 
 def _tone(rows: np.ndarray) -> float | None:
-    """The frequency of the strongest bin, if it stands clear of those round it."""
+    """The frequency of the strongest bin, if it stands clearly above its neighbours."""
     size = fft.next_fast_len(2 * rows.shape[1])
     powers = np.square(np.abs(fft.fft(rows, size))).sum(axis=0)
     line = int(powers.argmax())
@@ -41,7 +41,7 @@ def without_tones(rows: np.ndarray) -> np.ndarray:
         return rows
     rows, count = rows.astype(np.complex64), rows.shape[1]
     n = np.arange(count)
-    # A carrier's level and phase are followed by a line between knots this far apart.
+    # A carrier's level and phase are interpolated linearly between these knots.
     knots = np.linspace(0, count, max(4, count // TONE_SAMPLES) + 1).astype(int)
     for _ in range(ORDER):
         if (cycles := _tone(rows)) is None:
@@ -57,11 +57,11 @@ class Whitener:
     """A prediction-error filter for each input, or none while the inputs are white.
 
     An input is predicted from its own past at whole symbols, which leaves a matched filter's
-    work alone, and from the inputs before it, which cancels a jammer that they share.
+    work alone, and from the lower-numbered inputs, which cancels a jammer that they share.
     """
 
     def __init__(self, inputs: int, sps: int, spared: np.ndarray, backend: str = "auto") -> None:
-        """`spared` has a sequence of symbols in each row, and no notch may take most of one."""
+        """Each row of `spared` is a sequence of symbols, of which no notch may remove most."""
         own = sps * np.arange(ORDER + 1)
         cross = np.arange(-CROSS_LAGS, CROSS_LAGS + 1) if inputs > 1 else own[:1]
         self._lags = np.union1d(own, cross)
@@ -86,9 +86,9 @@ class Whitener:
         self.filters: np.ndarray | None = None  # by output, input and sample, the oldest first
 
     def learn(self, rows: np.ndarray) -> None:
+        """Fit the filters by weighted least squares."""
         self.filters, inputs, sps = None, len(rows), self._sps
-        if not (peak := np.abs(rows.view(np.float32)).max()):
-            return
+        peak = np.abs(rows).max() + np.float32(1e-30)
         # The axes are input and lag, part, and symbol.
         windows = sliding_window_view(rows / peak, self.memory - sps + 1, 1)[..., ::sps]
         x = windows[:, self.before - self._lags].reshape(-1, PARTS, self._part)
@@ -102,10 +102,10 @@ class Whitener:
         gains = 1 / (np.add.reduce(powers) + 1e-11 * loudest)
         levels = powers @ gains / np.maximum(counts, 1)
         # What is steady is there in the quietest parts too, so those count most.
-        trust = (levels > 0) / (levels / levels.max() + 1e-6)
-        count = (counts @ trust) ** 2 / (counts @ trust**2)
+        weights = (levels > 0) / (levels / levels.max() + 1e-6)
+        count = (counts @ weights) ** 2 / (counts @ weights**2)
         gains = np.sqrt(gains * self.memory / sps).repeat(len(self._lags))
-        gram = (trust**2 @ grams.reshape(PARTS, -1)).reshape(len(x), -1) * gains * gains[:, None]
+        gram = (weights**2 @ grams.reshape(PARTS, -1)).reshape(len(x), -1) * gains * gains[:, None]
         gram.flat[:: len(gram) + 1] += 1e-5 * gram.diagonal().real + 1e-9
         filters = np.zeros((inputs, len(gram)), complex)
         for row, columns in zip(filters, self._columns, strict=True):
@@ -117,7 +117,7 @@ class Whitener:
             )
 
     def _error_filter(self, gram: np.ndarray, count: float) -> np.ndarray:
-        """Of the last column's prediction from the others, unless white noise would do as well."""
+        """For predicting the last column from the others; a single tap if that gains nothing."""
         taps, fitted = np.zeros(len(gram), complex), len(gram) - 1
         weights, taps[-1] = np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]), 1
         left = 1 - (gram[-1, :-1] @ weights).real / gram[-1, -1].real
@@ -128,7 +128,7 @@ class Whitener:
         return taps
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
-        """Of all but the first `before` samples and the last `after`."""
+        """Filter all but the first `before` samples and the last `after`."""
         if self.filters is None:
             return rows[:, self.before : rows.shape[1] - self.after]
         return self._prefilter.fir(rows, self.filters)

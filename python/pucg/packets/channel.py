@@ -22,7 +22,7 @@ HOP = BLOCK - 2 * GUARD
 LONGEST_REACH, SPARE_LAGS = 24, 16
 # The share of the noise, and of a path's power, that is allowed to lie outside the pulse's band.
 OUT_OF_BAND = 0.01
-# Of the signal's power: no more than this SNR is believed, which single precision still resolves.
+# The least noise, as a share of the signal's power. Single precision still resolves it.
 LEAST_NOISE = 3e-5
 # Standard deviations by which a change of the clock, or the noise's colour, must stand out.
 CLEAR = 3
@@ -146,7 +146,7 @@ class Channel:
             matched -= self._snrs * spectra_of(means, 1)[:, 0]
         matched *= shrink / gains[:, None]
         symbols = fft.ifft(matched, overwrite_x=True)[:, GUARD:-GUARD]
-        self._doubt = shrink / errors[:, None]
+        self._error_spectrum = shrink / errors[:, None]
         if means is not None:
             symbols = symbols + means[GUARD:-GUARD].reshape(-1, HOP)
         return symbols, errors / gains
@@ -163,8 +163,10 @@ class Channel:
         alone = np.zeros((len(middles), BLOCK), np.complex64)
         alone[:, GUARD:-GUARD] = middles
         alone = fft.fft(alone, overwrite_x=True).conj()
-        # The symbols' doubt lies where the channel is weak, as the equalizer's errors do.
-        expected = spectra_of(means, 1)[:, 0] * alone + HOP * variances[:, None] * self._doubt
+        # The symbols' uncertainty lies where the channel is weak, as the equalizer's errors do.
+        expected = (
+            spectra_of(means, 1)[:, 0] * alone + HOP * variances[:, None] * self._error_spectrum
+        )
         cross = spectra * alone[:, None]
         cross -= self._gains * expected[:, None]
         cross = cross.reshape(len(cross), len(middles), -1) @ self._lags.from_spectrum

@@ -1,4 +1,4 @@
-"""Any number of bytes as interleaved words of an LDPC code, and their decoding."""
+"""Any number of bytes as interleaved LDPC codewords ("words" below), and their decoding."""
 
 from functools import cache, lru_cache
 from itertools import count

@@ -22,7 +22,7 @@ TRAINING_SYMBOLS, HEADER_BYTES, CHECK_BYTES = 128, 5, 4
 # Version 1 repeats its header.
 HEADER_COPIES = 3
 HEADER_SYMBOLS = 4 * HEADER_BYTES * HEADER_COPIES
-# Version 2 has a pilot in each group of symbols, and at most so many code words in a frame.
+# Version 2 has a pilot in each group of symbols, and at most so many codewords in a frame.
 GROUP, PILOT, FRAME_WORDS = 16, 8, 16
 MOST_PILOTS = 2076
 

@@ -11,7 +11,8 @@ from pucg.packets.receiver import Packet, PacketReceiver
 from pucg.recording import Recording
 from pucg.signals import wrapped
 
-# Symbols between decisions to retune, unless that is more than so many samples; and steps kept.
+# A step is the symbols between decisions to retune: the usual and the fewest, and its most samples.
+# The samples of the last few steps are kept.
 STEP, FEWEST_SYMBOLS, MOST_SAMPLES, KEPT_STEPS = 2**13, 2**10, 2**21, 3
 # In symbol rates: the offset at which to retune, and that within which a search finds a header.
 RETUNE, REACH = 0.01, 0.12
@@ -34,11 +35,11 @@ class Listener:
         self._sps, self._anywhere, self._backend = sps, centre is None, backend
         self._step = round(sps * min(STEP, max(FEWEST_SYMBOLS, MOST_SAMPLES / sps)))
         self._receiver = PacketReceiver(SPS, backend=backend)
-        self._scout = PacketReceiver(SPS, max_offset=REACH, backend=backend)
+        self._wide = PacketReceiver(SPS, max_offset=REACH, backend=backend)
         self._kept: deque[np.ndarray] = deque()
         self._first = self._count = self._searched = 0  # of the kept samples
         self._ages: list[tuple[float, int]] = []  # the steps for which each centre has shown
-        self._signs = 0  # headers and packets, as of the last step
+        self._successes = 0  # headers and packets, as of the last step
         self._front_end, self._origin = self._tuned(centre or 0.0), 0
 
     @property
@@ -86,8 +87,8 @@ class Listener:
     def _retune(self, ended: bool) -> list[Packet]:
         """Tuning anew goes back over kept samples, so that no packet has a step in its carrier."""
         receiver, centre = self._receiver, None
-        signs = receiver.headers + receiver.received
-        heard, self._signs = signs > self._signs, signs
+        successes = receiver.headers + receiver.received
+        heard, self._successes = successes > self._successes, successes
         if heard:
             self._ages = []
             self._searched = self._sample(receiver.latest.start + LEAD * SPS)
@@ -125,7 +126,7 @@ class Listener:
         """The centre of a header that is out of the receiver's reach."""
         if len(x) < 4 * LEAD * self._sps:
             return None
-        tuned, centres, scout = self._front_end.centre, [], self._scout
+        tuned, centres, wide = self._front_end.centre, [], self._wide
         if self._anywhere:
             spectrum = spectrum_of(Recording.of(x), self._sps, len(x))
             centres = likely_centres(spectrum, self._sps, x.dtype.kind != "c")
@@ -138,10 +139,10 @@ class Listener:
             sides = 1.5 * REACH / self._sps * np.array([1, -1])
             centres += [centre + side for centre in centres[:2] for side in sides]
         for centre in centres if thorough else self._worth_trying(centres):
-            front_end, before = self._tuned(centre), scout.headers
-            scout.process(np.concatenate([front_end.process(x), front_end.flush()]))
-            scout.flush()
-            found = centre + scout.latest.frequency / self._sps
-            if scout.headers > before and abs(wrapped(found - tuned)) * self._sps > RETUNE:
+            front_end, before = self._tuned(centre), wide.headers
+            wide.process(np.concatenate([front_end.process(x), front_end.flush()]))
+            wide.flush()
+            found = centre + wide.latest.frequency / self._sps
+            if wide.headers > before and abs(wrapped(found - tuned)) * self._sps > RETUNE:
                 return found
         return None

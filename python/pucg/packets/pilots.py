@@ -31,7 +31,7 @@ SMOOTHINGS = np.array([0.4, 1, 2.5, 6, 16, 50, 200])
 class Correction(NamedTuple):
     """Each is right for the middle of the known symbols, and counts time in symbols."""
 
-    stretch: float  # of the clock
+    stretch: float  # the clock's relative error
     frequency: float
     ramp: float
 

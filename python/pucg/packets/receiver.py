@@ -5,13 +5,13 @@ from math import log10
 from typing import NamedTuple
 
 from pucg.acquisition.budget import Budget
-from pucg.acquisition.finder import Sighting
+from pucg.acquisition.finder import Detection
 from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.engine.pulses import root_raised_cosine
 from pucg.frontend.resampler import Resampler
 from pucg.packets import format as form
 from pucg.packets.channel import LONGEST_REACH
-from pucg.packets.receptions import DecidedReception, Equalizers, TurboReception
+from pucg.packets.receptions import DirectedReception, Equalizers, TurboReception
 from pucg.packets.turbo import MOST_ROUNDS, TurboEqualizer
 from pucg.receivers.bursty import BurstyReceiver
 from pucg.settings import checks
@@ -84,14 +84,14 @@ class PacketReceiver(BurstyReceiver[Packet]):
         """The input sample before which no further packet starts."""
         return self._input_sample(self._start if self.busy else self._finder.searched)
 
-    def _begin(self, sighting: Sighting) -> DecidedReception:
-        self._start, self._heard = sighting.start, False
-        return DecidedReception(self._equalizers, sighting, self._turbo.decoders)
+    def _begin(self, detection: Detection) -> DirectedReception:
+        self._start, self._heard = detection.start, False
+        return DirectedReception(self._equalizers, detection, self._turbo.decoders)
 
-    def _reached(self, reception: DecidedReception | TurboReception) -> Packet | None:
-        header, payload, sighting = reception.header, reception.payload, reception.sighting
+    def _reached(self, reception: DirectedReception | TurboReception) -> Packet | None:
+        header, payload, detection = reception.header, reception.payload, reception.detection
         # An inverted spectrum is received mirrored.
-        start, sign = self._input_sample(sighting.start), -1 if sighting.inverted else 1
+        start, sign = self._input_sample(detection.start), -1 if detection.inverted else 1
         if header and (payload or not self._heard):
             self.headers, self._heard = self.headers + (not self._heard), True
             self.latest = Heard(start, sign * reception.frequency)
@@ -102,11 +102,11 @@ class PacketReceiver(BurstyReceiver[Packet]):
             return Packet(data, start, *measures, header.constellation, header.code, rounds)
         if not reception.over:
             return None
-        coded = header.code if header else self._budget.allows(sighting.start)
-        if isinstance(reception, DecidedReception) and coded:
-            self._reception = TurboReception(self._turbo, sighting, header)
+        was_turbo = isinstance(reception, TurboReception)
+        if not was_turbo and (header.code if header else self._budget.allows(detection.start)):
+            self._reception = TurboReception(self._turbo, detection, header)
         else:
-            self._budget.spend(sighting.start, isinstance(reception, TurboReception) and not header)
+            self._budget.spend(detection.start, was_turbo and not header)
             self._give_up()
         return None
 

@@ -1,11 +1,11 @@
-"""The two ways through a packet: by the adaptive equalizer's decisions, and in turbo rounds."""
+"""The two ways to receive a packet: decision-directed equalization, and turbo equalization."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from pucg.acquisition.finder import Sighting
+from pucg.acquisition.finder import Detection
 from pucg.engine.backend import make_engine
 from pucg.engine.interface import EqualizerEngine
 from pucg.frontend.history import History
@@ -16,10 +16,10 @@ from pucg.receivers.equalizer import equalizer_layout
 from pucg.receivers.reception import Reception
 from pucg.settings.algorithms import ExactCG
 
-# Decisions are given up if the equalizer is out of lock after any multiple of this.
+# The decision-directed pass stops if it is out of lock after any multiple of so many symbols.
 LOOK_INTERVAL = 4096
-# Decisions are tried on a coded payload if the noise is below this share of the squared distance
-# between points, at which about one in 10 is wrong.
+# It is tried on a coded payload if the noise is below this share of the squared minimum distance,
+# at which about one decision in 10 is wrong.
 DECIDABLE = 0.2
 
 
@@ -42,22 +42,22 @@ class Equalizers:
         self._backend = backend
         self._engines: dict[str, EqualizerEngine] = {}
 
-    def begin(self, constellation: str, sighting: Sighting, known: np.ndarray) -> Reception:
+    def begin(self, constellation: str, detection: Detection, known: np.ndarray) -> Reception:
         layout = self.layouts[constellation]
         if constellation not in self._engines:
             self._engines[constellation] = make_engine(layout, ExactCG(), self._backend)
-        return Reception(self._engines[constellation], layout, sighting, known)
+        return Reception(self._engines[constellation], layout, detection, known)
 
 
-class DecidedReception:
-    """The only way for version 1, and the quick one for version 2."""
+class DirectedReception:
+    """Decision-directed: the only way for version 1 of the format, and the quick one for 2."""
 
-    def __init__(self, equalizers: Equalizers, sighting: Sighting, decoders: Decoders) -> None:
-        self._begin, self.sighting, self._decoders = equalizers.begin, sighting, decoders
+    def __init__(self, equalizers: Equalizers, detection: Detection, decoders: Decoders) -> None:
+        self._begin, self.detection, self._decoders = equalizers.begin, detection, decoders
         self.header: form.Header | None = None
         self.payload: Payload | None = None
         self.over = False
-        self._reception = self._begin("qpsk", sighting, form.training())
+        self._reception = self._begin("qpsk", detection, form.training())
         self._frames: list[form.Frame] = []
         self._decoded: list[tuple[bytes, float]] = []
         # Version 1 is tried first, since its header ends sooner.
@@ -71,8 +71,8 @@ class DecidedReception:
     def frequency(self) -> float:
         return self._reception.status().frequency
 
-    def advance(self, tape: History) -> bool:
-        if not self._reception.advance(tape):
+    def advance(self, history: History) -> bool:
+        if not self._reception.advance(history):
             return False
         if not self._left:
             getattr(self, self._next)(self._reception.symbols[-self._count :])
@@ -93,7 +93,9 @@ class DecidedReception:
 
     def _take_up(self, header: form.Header) -> None:
         if header.constellation != "qpsk":
-            self._reception = self._begin(header.constellation, self.sighting, form.opening(header))
+            self._reception = self._begin(
+                header.constellation, self.detection, form.opening(header)
+            )
 
     def _uncoded_header(self, symbols: np.ndarray) -> None:
         self.header = form.uncoded_header(symbols)
@@ -116,7 +118,7 @@ class DecidedReception:
     def _coded_header(self, symbols: np.ndarray) -> None:
         found = self._decode(symbols, form.header_frame())
         self.header = header = form.coded_header(found[0]) if found else None
-        if not header or self.sighting.error > DECIDABLE * form.mapping(header.constellation).cell:
+        if not header or self.detection.error > DECIDABLE * form.mapping(header.constellation).cell:
             self.over = True
             return
         self._take_up(header)
@@ -143,7 +145,7 @@ class DecidedReception:
 
     def _finish(self, data: bytes | None, noise: float) -> None:
         self.over, status = True, self._reception.status()
-        # Where many decisions are wrong, the distance from them flatters.
+        # Where many decisions are wrong, the distance from them understates the noise.
         snr = status.snr if noise > self._reception.geometry.cell / 16 else 1 / max(noise, 1e-10)
         if data is not None:
             self.payload = Payload(data, snr, status.frequency, status.step)
@@ -153,9 +155,9 @@ class TurboReception:
     """Each frame waits for its samples, and is then decoded. The header may be known already."""
 
     def __init__(
-        self, equalizer: TurboEqualizer, sighting: Sighting, header: form.Header | None
+        self, equalizer: TurboEqualizer, detection: Detection, header: form.Header | None
     ) -> None:
-        self._equalizer, self.sighting, self.header = equalizer, sighting, header
+        self._equalizer, self.detection, self.header = equalizer, detection, header
         self.payload: Payload | None = None
         self.over = False
         opening = form.opening(header) if header else form.training()
@@ -163,22 +165,22 @@ class TurboReception:
             opening[-MOST_KNOWN:],
             header.frames() if header else [form.header_frame()],
         )
-        timing = Timing(sighting.start, frequency=sighting.estimate.frequency)
+        timing = Timing(detection.start, frequency=detection.estimate.frequency)
         self._timing = timing.after(len(opening) - len(self._known))
         self._decoded: list[Decoded] = []
-        self.end = sighting.start
+        self.end = detection.start
 
     @property
     def frequency(self) -> float:
         return self._timing.frequency
 
-    def advance(self, tape: History) -> bool:
+    def advance(self, history: History) -> bool:
         symbols = len(self._known) + self._frames[0].length
         self.end = round(self._timing.after(symbols).position)
         first, stop = self._equalizer.extent(self._timing, symbols)
-        if tape.end >= stop:
-            self._decode(tape.view(first, stop), first)
-        return tape.end >= stop
+        if history.end >= stop:
+            self._decode(history.view(first, stop), first)
+        return history.end >= stop
 
     def _decode(self, samples: np.ndarray, first: int) -> None:
         timing = self._timing._replace(position=self._timing.position - first)

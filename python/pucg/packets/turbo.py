@@ -1,4 +1,4 @@
-"""Turbo equalization of one frame: the equalizer and the decoder teach each other in turn."""
+"""Turbo equalization of one frame: equalizer and decoder exchange soft values in rounds."""
 
 from functools import lru_cache
 from math import ceil, floor, tau
@@ -16,7 +16,7 @@ from pucg.packets.code import Decoders, Decoding
 from pucg.packets.format import GROUP, PILOT, Frame
 from pucg.packets.pilots import CELL
 
-# Known symbols before a frame to which its channel is first fitted: whole cells.
+# Known symbols before a frame to which its channel is first fitted, in whole cells of 64.
 MOST_KNOWN = 5 * CELL
 # Iterations of the decoder in a round; rounds in all; and rounds with no gain after which to stop.
 ITERATIONS, MOST_ROUNDS, PATIENCE = 6, 24, 4
@@ -171,7 +171,7 @@ class FrameEstimate:
         self._spectra = spectra_of(self._read(*span) * self._carrier(*span), 2)
 
     def _equalize(self, means: np.ndarray | None, variances: np.ndarray) -> None:
-        """The noise that the model expects is put right by as much as the pilots clearly differ."""
+        """The noise that the model expects is corrected where the pilots clearly show another."""
         symbols, noise = self._channel.equalize(self._spectra, means, variances)
         self._symbols, noise = symbols.ravel(), noise.repeat(len(symbols) // len(noise))
         errors = pilots.noise_at(self._symbols[self._pilots] * self._frame.pilots.conj())
@@ -210,12 +210,12 @@ class FrameEstimate:
             soft[place :: frame.mapping.bits_per_symbol] *= snrs
         return soft
 
-    def learn(self, data: np.ndarray, doubts: np.ndarray) -> None:
+    def learn(self, data: np.ndarray, data_variances: np.ndarray) -> None:
         """Fit everything again to the data symbols' means and variances, and equalize again."""
         known, guarded = len(self._known), np.zeros(self._count + 2 * GUARD, np.complex64)
         means, variances = guarded[GUARD:-GUARD], np.zeros(self._count, np.float32)
         means[:known], means[known : self._end] = self._known, self._frame.among_pilots(data)
-        variances[known:][self._frame.data_at] = doubts
+        variances[known:][self._frame.data_at] = data_variances
         self._follow(means, variances)
         means *= self._gain
         variances = (variances * powers(self._gain)).reshape(-1, HOP).mean(axis=1)

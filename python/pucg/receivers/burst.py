@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pucg.acquisition.finder import Sighting
+from pucg.acquisition.finder import Detection
 from pucg.acquisition.fit import USUAL_OFFSET
 from pucg.acquisition.gap import LASTING, GapDetector
 from pucg.engine.backend import make_engine
@@ -45,8 +45,8 @@ class Burst:
     frequency: float  # carrier offset, in cycles a symbol
     taps: np.ndarray
     clock_ppm: float
-    inverted: bool = False  # the spectrum was, which has been put right
-    snr_db: float = 0.0  # of the symbols, right even where many decisions are wrong
+    inverted: bool = False  # the spectrum was; the symbols have been conjugated back
+    snr_db: float = 0.0  # Es/N0 of the symbols, accurate even where many decisions are wrong
 
 
 def _surplus_pattern(training: np.ndarray) -> int:
@@ -56,7 +56,7 @@ def _surplus_pattern(training: np.ndarray) -> int:
 
 
 def _snr_db(symbols: np.ndarray, geometry: Geometry, evm: float) -> float:
-    """The likeliest, for the output of an MMSE equalizer. Wrong decisions flatter the EVM."""
+    """By maximum likelihood, for an MMSE equalizer's output. Wrong decisions lower the EVM."""
     highest = -float(decibels(max(evm**2, 1e-10)))
     # Decisions are right if half a step is four deviations, and beyond an EVM of 1 do not matter.
     if not geometry.cell / 32 / geometry.power < evm**2 < 1:
@@ -89,21 +89,21 @@ class _Payload:
             return self.reception.end
         return gap.position(gap.tested if gap.ended else min(gap.tested + LASTING, gap.length))
 
-    def advance(self, tape: History) -> bool:
+    def advance(self, history: History) -> bool:
         reception, gap = self.reception, self.gap
         gap.test()
         if gap.filled == gap.length:
             reception.extend(self._last - reception.goal)
-            return reception.advance(tape)
+            return reception.advance(history)
         if self.status is None:
-            if not (self._run_to(tape, gap.filled - 2 * MARGIN) and gap.ended):
+            if not (self._run_to(history, gap.filled - 2 * MARGIN) and gap.ended):
                 return False
             self.status = reception.status()
-        return self._run_to(tape, gap.filled + MARGIN)
+        return self._run_to(history, gap.filled + MARGIN)
 
-    def _run_to(self, tape: History, symbol: int) -> bool:
+    def _run_to(self, history: History, symbol: int) -> bool:
         reception = self.reception
-        while reception.advance(tape):
+        while reception.advance(history):
             # In steps that fall short, since the clock may run slow.
             left = round((self.gap.position(symbol) - reception.end) / self._sps)
             if (count := min(left - left // 64, self._last - reception.goal)) <= 0:
@@ -171,23 +171,23 @@ class BurstReceiver(BurstyReceiver[Burst]):
             self._engine.configure(checked)
             self._algorithm = checked
 
-    def _begin(self, sighting: Sighting) -> _Payload:
+    def _begin(self, detection: Detection) -> _Payload:
         gap = GapDetector(
             self._finder,
             self._layout,
-            sighting,
+            detection,
             len(self._used),
             self._skipped,
             self._parts * self.payload_length,
         )
         if not isinstance(self._algorithm, ExactCG):  # the paper's algorithms find their own taps
-            sighting = sighting._replace(estimate=sighting.estimate._replace(taps=None))
-        reception = Reception(self._engine, self._layout, sighting, self._used)
+            detection = detection._replace(estimate=detection.estimate._replace(taps=None))
+        reception = Reception(self._engine, self._layout, detection, self._used)
         return _Payload(reception, gap, self._layout.sps)
 
     def _reached(self, payload: _Payload) -> Burst | None:
         reception, geometry, layout = payload.reception, self._geometry, self._layout
-        sighting, symbols = reception.sighting, reception.symbols
+        detection, symbols = reception.detection, reception.symbols
         status = payload.status or reception.status()
         if self._parts == 2:
             symbols = as_pairs(symbols[: len(symbols) // 2 * 2], len(self._used))
@@ -201,12 +201,12 @@ class BurstReceiver(BurstyReceiver[Burst]):
             self._give_up()
             return None
         return Burst(
-            self._input_sample(sighting.start - self._skipped * layout.sps),
+            self._input_sample(detection.start - self._skipped * layout.sps),
             symbols.copy(),  # a view would keep a far longer buffer alive
             evm := geometry.evm(symbols),
-            (status.frequency - layout.turn) * self._parts * (-1 if sighting.inverted else 1),
+            (status.frequency - layout.turn) * self._parts * (-1 if detection.inverted else 1),
             self._engine.read_taps(),
             1e6 * (layout.sps / status.step - 1),
-            sighting.inverted,
+            detection.inverted,
             _snr_db(symbols, geometry, evm),
         )

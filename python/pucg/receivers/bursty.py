@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pucg.acquisition.finder import Finder, Sighting
+from pucg.acquisition.finder import Detection, Finder
 from pucg.engine.interface import Layout
 from pucg.filters.adaptive import Lockable
 from pucg.frontend.history import History
@@ -19,14 +19,14 @@ PIECE = 15000
 
 
 class Receiving(Protocol):
-    """One burst on its way, up to a goal."""
+    """The reception of one burst. Its goal is the number of symbols to equalize before a pause."""
 
     @property
     def end(self) -> int:
         """About the sample at which the symbol after the goal begins."""
 
-    def advance(self, tape: History) -> bool:
-        """Go as far as the tape allows, and say whether that is the goal."""
+    def advance(self, history: History) -> bool:
+        """Go as far as the samples allow, and say whether that is the goal."""
 
 
 def _finite(x: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def _finite(x: np.ndarray) -> np.ndarray:
 
 
 class BurstyReceiver(Lockable, Generic[Result]):
-    """A subclass begins a reception for each sighting, and acts when it reaches its goal."""
+    """A subclass begins a reception for each detection, and acts when it reaches its goal."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
         max_offset = checks.number("max_offset", max_offset, 0, 0.5)
         self._finder = Finder(layout, training, max_offset, backend=backend, invertible=True)
         # No burst can be complete sooner after the place where the search stands.
-        self._patience = (shortest + layout.delay) * layout.sps * 63 // 64
+        self._shortest = (shortest + layout.delay) * layout.sps * 63 // 64
         # Samples after a signal's end by which all that it holds has been seen.
         self._padding = 4 * self._finder.shortest_frame + 2 * (layout.delay + 32) * layout.sps
         self.reset()
@@ -84,20 +84,20 @@ class BurstyReceiver(Lockable, Generic[Result]):
                         continue
                     rows = list(self._resampler.give())
                 self._finder.take(rows)
-                if self._finder.tape.end >= self._due:
+                if self._finder.history.end >= self._due:
                     self._work(results)
         return results
 
     def flush(self) -> list[Result]:
-        """At the end of a signal: return what lacks only the filter's delay, and reset."""
+        """At the end of a signal: return what only the filter's delay holds back, and reset."""
         results: list[Result] = []
         with self._lock:
             finder, layout = self._finder, self._layout
             if self._resampler:
                 finder.take(list(self._resampler.flush()))
             # The strongest path may trail the first by a few symbols.
-            last = finder.tape.end + ceil(finder.detector.paths / 2) * layout.sps
-            finder.take(list(finder.tape.rest(self._padding)))
+            last = finder.history.end + ceil(finder.detector.paths / 2) * layout.sps
+            finder.take(list(finder.history.rest(self._padding)))
             self._work(results, last)
             self.reset()
         return results
@@ -107,16 +107,16 @@ class BurstyReceiver(Lockable, Generic[Result]):
         finder = self._finder
         while True:
             if self._reception is None:
-                if not (sighting := finder.next()):
-                    self._due = finder.searched + self._patience
+                if not (detection := finder.next()):
+                    self._due = finder.searched + self._shortest
                     return
-                self._reception = self._begin(sighting)
-            reached = self._reception.advance(finder.tape)
+                self._reception = self._begin(detection)
+            reached = self._reception.advance(finder.history)
             if last is not None and not (reached and self._reception.end <= last):
                 self._give_up()
             elif not reached:
                 # A little early, since the clock may run fast.
-                self._due = self._reception.end - (self._reception.end - finder.tape.end) // 64
+                self._due = self._reception.end - (self._reception.end - finder.history.end) // 64
                 return
             elif result := self._reached(self._reception):
                 results.append(result)
@@ -130,7 +130,7 @@ class BurstyReceiver(Lockable, Generic[Result]):
         """The search goes on from this burst's start, since another may lie inside it."""
         self._reception = None
 
-    def _begin(self, sighting: Sighting) -> Receiving:
+    def _begin(self, detection: Detection) -> Receiving:
         raise NotImplementedError
 
     def _reached(self, reception: Any) -> Result | None:

@@ -1,10 +1,10 @@
-"""One burst on its way through an engine."""
+"""The equalization of one burst."""
 
 from math import floor
 
 import numpy as np
 
-from pucg.acquisition.finder import Sighting
+from pucg.acquisition.finder import Detection
 from pucg.engine.interface import NEVER, EqualizerEngine, Layout, Status
 from pucg.frontend.history import History
 from pucg.tracking.driver import Driver
@@ -12,18 +12,18 @@ from pucg.tracking.reference import Reference
 
 
 class Reception:
-    """Starts from the sighting's estimate, trains on `known`, and decides up to `goal` symbols."""
+    """Starts from the detection's estimate, trains on `known`, and decides up to `goal` symbols."""
 
     def __init__(
-        self, engine: EqualizerEngine, layout: Layout, sighting: Sighting, known: np.ndarray
+        self, engine: EqualizerEngine, layout: Layout, detection: Detection, known: np.ndarray
     ) -> None:
-        self.sighting, self.goal, self.geometry = sighting, len(known), layout.geometry
+        self.detection, self.goal, self.geometry = detection, len(known), layout.geometry
         self._reference, self._driver = (
             Reference(known),
             Driver(layout, engine, History(0, layout.dtype, 0), NEVER),
         )
         self._reference.taught = 0
-        self._driver.start(sighting.estimate, 0)
+        self._driver.start(detection.estimate, 0)
 
     @property
     def made(self) -> int:
@@ -50,10 +50,10 @@ class Reception:
     def extend(self, count: int) -> None:
         self.goal += count
 
-    def advance(self, tape: History) -> bool:
-        """Go as far as the tape allows, and say whether that is the goal."""
+    def advance(self, history: History) -> bool:
+        """Go as far as the samples allow, and say whether that is the goal."""
         driver, last = self._driver, None
-        driver.samples = tape
+        driver.samples = history
         while last != driver.count < self.goal:
             last = driver.count
             driver.run(self.goal, self._reference)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pucg.acquisition.finder import Finder, Sighting
+from pucg.acquisition.finder import Detection, Finder
 from pucg.receivers.capture import Finding
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
 from pucg.receivers.pairs import as_real_symbols
@@ -41,23 +41,23 @@ class TrainingScout:
 
     def take(self, samples: np.ndarray) -> None:
         self._finder.take([finite(samples)])
-        while not self.sure and (sighting := self._finder.next()):
-            found, earlier = self._finding(sighting), self.finding
+        while not self.sure and (detection := self._finder.next()):
+            found, earlier = self._finding(detection), self.finding
             self.sure = found.error < SURE_ERROR
             better = earlier and (self.sure or found.error < earlier.error / 1.5)
             if not earlier or (better and earlier.residual > SAME_NOISE * found.residual):
                 self.finding = found
 
-    def _finding(self, sighting: Sighting) -> Finding:
-        start, layout = sighting.start, self._layout
-        frequency = (sighting.estimate.frequency - layout.turn) * self._parts
-        samples = self._finder.signal(0, start, start + (sighting.fitted - 1) * layout.sps)
-        residual = sighting.error * power(samples - samples.mean())
-        return Finding(max(0, start), frequency, sighting.error, residual)
+    def _finding(self, detection: Detection) -> Finding:
+        start, layout = detection.start, self._layout
+        frequency = (detection.estimate.frequency - layout.turn) * self._parts
+        samples = self._finder.signal(0, start, start + (detection.fitted - 1) * layout.sps)
+        residual = detection.error * power(samples - samples.mean())
+        return Finding(max(0, start), frequency, detection.error, residual)
 
     def finish(self) -> None:
         self.take(
-            self._finder.tape.rest(4 * self._finder.shortest_frame + 64 * self._layout.sps)[0]
+            self._finder.history.rest(4 * self._finder.shortest_frame + 64 * self._layout.sps)[0]
         )
 
     def marking(
@@ -74,15 +74,15 @@ class TrainingScout:
         for piece in pieces:
             held = np.append(held, piece)
             finder.take([finite(piece)])
-            while sighting := finder.next():
-                mark = sighting.start - first.start
-                found = self._finding(sighting)
+            while detection := finder.next():
+                mark = detection.start - first.start
+                found = self._finding(detection)
                 if found.error > SURE_ERROR and found.residual > SAME_NOISE * first.residual:
                     continue
                 if mark < length / 2:
                     # Data pass the threshold for noise too, and are slow to rule out. A training
                     # scores at least half of what the first one did, unless it is far weaker.
-                    finder.detector.threshold = max(lowest, (1 - sighting.noise) / 2)
+                    finder.detector.threshold = max(lowest, (1 - detection.noise) / 2)
                 elif mark >= max(free, given):
                     equalizer.retrain(mark - given)
                     free = mark + length - SLACK * sps
