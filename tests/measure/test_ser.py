@@ -74,3 +74,11 @@ def test_interval_is_clopper_pearson(errors, count):
     assert confidence_interval(errors, count) == pytest.approx(
         tuple(stats.binomtest(errors, count).proportion_ci())
     )
+
+
+@pytest.mark.parametrize("delay", [-101, -100, 100, 101])
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_the_search_ends_at_max_delay_at_any_scale(delay, scale):
+    received = scale * np.roll(SENT, delay)
+    report = measure(scale * SENT, received, scale * QPSK, skip=200, max_delay=100)
+    assert report.delay == (delay if abs(delay) <= 100 else None) and report.errors == 0

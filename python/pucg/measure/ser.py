@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import fft, special
 
+from pucg.recording import finite
 from pucg.settings.checks import same_length, signal, whole_number
-from pucg.settings.constellations import as_points, nearest, power
+from pucg.settings.constellations import Geometry, as_points, power
 
 WINDOW, SHORTEST_WINDOW = 512, 64
 
@@ -60,7 +61,7 @@ class SerMeter:
     """Finds the delay once and keeps it, so a later slip or rotation counts as errors."""
 
     def __init__(self, constellation: Any, skip: int = 0, max_delay: int = 4096) -> None:
-        self._points = as_points(constellation)
+        self._geometry = Geometry(as_points(constellation))
         self._max_delay = whole_number("max_delay", max_delay, 0, 2**20)
         self._next = whole_number("skip", skip, 0)  # the next sent symbol to count
         self._first = 0  # the stream position of the first symbol held
@@ -111,15 +112,18 @@ class SerMeter:
 
     def _align(self) -> None:
         at = self._next - self._first
-        sent = self._sent[at : at + WINDOW].astype(complex)
+        sent = self._sent[at : at + WINDOW]
+        sent = sent - sent.mean()
         start = max(0, at - self._max_delay)
         received = _direction(self._received[start : at + len(sent) + self._max_delay])
-        strength = np.abs(np.correlate(received, sent - sent.mean(), "full")) ** 2
-        delays = np.arange(len(strength)) - (len(sent) - 1) + start - at
-        strength[np.abs(delays) > self._max_delay] = 0
-        if strength.max() > _chance(sent - sent.mean()):
+        size = fft.next_fast_len(len(received) + len(sent) - 1)
+        sums = fft.ifft(fft.fft(received, size) * fft.fft(sent[::-1].conj(), size))
+        earliest = start - at - (len(sent) - 1)  # the delay of sums[0]
+        lowest = max(earliest, -self._max_delay)
+        strength = np.abs(sums[lowest - earliest : self._max_delay - earliest + 1]) ** 2
+        if strength.max() > _chance(sent):
             # Data that repeat match at many delays, all as good: take the shortest.
-            matches = delays[strength > 0.9 * strength.max()]
+            matches = lowest + np.flatnonzero(strength > 0.9 * strength.max())
             self._delay = int(matches[np.abs(matches).argmin()])
         else:
             self._next += len(sent)
@@ -131,10 +135,9 @@ class SerMeter:
         if stop <= start:
             return
         sent, received = self._sent[start:stop], self._received[start + delay : stop + delay]
-        finite = np.isfinite(received)
-        received = np.where(finite, received, 0)
-        wrong = nearest(sent, self._points) != nearest(received, self._points)
-        self._errors += int(np.count_nonzero(wrong | ~finite))
+        invalid, received = ~np.isfinite(received), finite(received)
+        wrong = self._geometry.nearest(sent) != self._geometry.nearest(received)
+        self._errors += int(np.count_nonzero(wrong | invalid))
         self._count += len(sent)
         self._error_energy += power(received - sent) * len(sent)
         self._sent_energy += power(sent) * len(sent)
@@ -146,14 +149,14 @@ class SerMeter:
         if len(sent) == WINDOW and abs(match) ** 2 < _chance(sent) / 2:
             self._status = "slipped"
         else:
-            turned = abs(np.angle(match)) > np.pi / max(8, len(self._points))
-            self._status = "rotated" if turned else "aligned"
+            rotated = abs(np.angle(match)) > np.pi / max(8, len(self._geometry.points))
+            self._status = "rotated" if rotated else "aligned"
 
 
 def _direction(symbols: np.ndarray) -> np.ndarray:
     """Phase alone, so that a few huge or invalid values cannot decide the delay."""
-    symbols = np.where(np.isfinite(symbols), symbols, 0)
-    return np.exp(1j * np.angle(symbols)) * (symbols != 0)
+    symbols = finite(symbols)
+    return symbols * (1 / np.maximum(np.abs(symbols), np.finfo(np.float32).tiny))
 
 
 def _chance(sent: np.ndarray) -> float:
