@@ -5,6 +5,7 @@ import sys
 from itertools import combinations
 
 import gi
+import numpy as np
 
 gi.require_version("Gtk", "3.0")
 gi.require_version("PangoCairo", "1.0")
@@ -43,6 +44,23 @@ def opened(path):
     return flowgraph
 
 
+def wire(connection):
+    """Points along the Bézier curve that GRC draws."""
+    ports = connection.source_port, connection.sink_port
+    ends = [np.array(port.connector_coordinate_absolute, float) for port in ports]
+    ways = [np.array([np.cos(np.radians(port.rotation)), 0]) for port in ports]
+    controls = [ends[k] + reach * ways[k] for k, reach in ((0, 15), (0, 50), (1, -50), (1, -15))]
+    t = np.linspace(0, 1, 100)[:, None]
+    weights = (1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3
+    return sum(weight * control for weight, control in zip(weights, controls, strict=True))
+
+
+def hides(block, points):
+    """By more than the few pixels that another font would add to it."""
+    size = np.array([block.width, block.height])
+    return (abs(points - block.coordinate - size / 2) < size / 2 - 4).all(axis=1).any()
+
+
 def faults(flowgraph):
     found = list(flowgraph.get_error_messages())
     if any(
@@ -53,6 +71,12 @@ def faults(flowgraph):
         a, b = list(first.get_extents()), list(second.get_extents())
         if a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]:
             found.append(f"{first.name} overlaps {second.name}")
+    for connection in flowgraph.connections:
+        points, source = wire(connection), connection.source_block.name
+        found += [
+            f"{b.name} hides a wire of {source}" for b in flowgraph.blocks if hides(b, points)
+        ]
+    found += [f"{b.name} is cut off" for b in flowgraph.blocks if min(b.get_extents()) < 0]
     return found
 
 

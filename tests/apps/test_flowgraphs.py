@@ -118,17 +118,17 @@ result = float(np.mean(np.abs(cleaned()[5000:50000] - wanted()[5000:50000]) ** 2
 @needs_recordings
 def test_satellite_is_equalized_blindly(compiled):
     script = """
-symbols = tap(top.meter, 1)
+symbols = tap(top.equalizer)
 top.start()
 until(lambda: top.equalizer.nitems_written(0) > 19000)
-result = top.meter.evm().tolist(), np.sign(symbols().real).tolist()
+result = symbols().real.tolist(), symbols().imag.tolist()
 """
-    (before, after), signs = drive(
-        compiled["satellite_bpsk"], script, path=str(RECORDINGS / "satellite_bpsk.wav")
-    )
-    assert after < 0.16 < before
+    parts = drive(compiled["satellite_bpsk"], script, path=str(RECORDINGS / "satellite_bpsk.wav"))
+    symbols = [1, 1j] @ np.array(parts)
     truth = np.fromfile(RECORDINGS / "satellite_bpsk.symbols.cf32", np.complex64).real[-1200:]
-    assert np.abs(np.correlate(signs, truth)).max() == len(truth)
+    matches = np.abs(np.correlate(np.sign(symbols.real), truth))
+    frame = symbols[matches.argmax() :][: len(truth)]
+    assert matches.max() == len(truth) and power(frame - np.sign(frame.real)) < 0.16**2
 
 
 def through_rtl_sdr(x, ppm, rng):
@@ -271,9 +271,12 @@ def test_two_antennas_cancel_the_jammer(compiled):
     script = """
 top.start()
 until(lambda: top.two_errors.count() > 50_000)
-result = top.two_errors.errors(), top.one.locked(), top.two.locked()
+result = [top.two_errors.errors(), top.one.locked(), top.two.locked()]
+work("Jammer over the signal (dB)", -20)
+until(lambda: top.one_errors.count() > 20_000)
+result += [top.one_errors.errors()]
 """
-    assert drive(compiled["two_antennas"], script) == [0, False, True]
+    assert drive(compiled["two_antennas"], script) == [0, False, True, 0]
 
 
 def test_the_packet_link_delivers(compiled):

@@ -73,16 +73,19 @@ for rule, m, kind in {settings}:
     work("Rule", rule), work("M", m), work("Input", kind)
     start = len(levels()) + 200
     until(lambda: len(levels()) > start + 200)
-    result.append((float(np.median(levels()[start:])), label("Multiplications a sample")))
+    level = float(np.median(levels()[start:]))
+    result.append((level, label("Multiplications a sample"), number("Restarts")))
 """
-    for row, (level, cost) in zip(
+    before = 0
+    for row, (level, cost, restarts) in zip(
         rows, drive(compiled["lab2_identification"], script), strict=True
     ):
         assert cost == row[3]
         if row[4] == "no convergence":
-            assert level > -10
+            assert level > -10 and restarts > before + 20
         else:
             assert level == pytest.approx(float(row[4]), abs=1), row
+        before = restarts
 
 
 def test_lab_3(compiled):
@@ -118,14 +121,14 @@ def test_lab_7(compiled):
 result = []
 work("Predistort", False)
 top.start()
-for on, level_db, feedback, snr_db, verdict, aclr, _ in {rows}:
+for on, level_db, feedback, snr_db, status, aclr, _ in {rows}:
     work("Peak of x (dB)", float(level_db)), work("Feedback SNR (dB)", float(snr_db))
     work("Feedback", feedback)
     start = top.amplifier.nitems_written(0)
     until(lambda: top.amplifier.nitems_written(0) > start + 300_000)
     work("Predistort", on == "on")
-    until(lambda: verdict in label("Predistorter"))
-    if verdict == "learned":
+    until(lambda: status in label("Predistorter"))
+    if status == "learned":
         until(lambda: number("With") < float(aclr.split()[-1]) - 3)
     wait(0.3)
     result.append((number("With"), float(label("With").split()[-2])))
@@ -136,6 +139,18 @@ for on, level_db, feedback, snr_db, verdict, aclr, _ in {rows}:
         else:
             assert aclr == pytest.approx(float(row[5]), abs=2), row
         assert power == pytest.approx(float(row[6]), abs=0.7), row
+
+
+@pytest.mark.slow
+def test_lab_7_with_a_lower_peak(compiled):
+    ((peak, aclr, power),) = expected_results("lab7_predistortion", 1)
+    script = f"""
+top.start()
+until(lambda: "steady" in label("Predistorter") and number("With") < {aclr.split()[1]})
+result = float(label("With").split()[-2])
+"""
+    measured = drive(compiled["lab7_predistortion"], script, peak=float(peak))
+    assert measured == pytest.approx(float(power), abs=0.7)
 
 
 def test_lab_4(compiled):
@@ -169,10 +184,9 @@ work("Doppler (Hz)", {doppler}), work("Memory in symbols (0 tunes itself)", {mem
 top.throttle.set_sample_rate(2e6)
 top.start()
 until(lambda: counted("SER") > 200_000)
-result = number("SER")
+result = number("SER"), label("SER"), number("Clock error found (ppm)")
 """
-    assert (
-        lowest
-        <= drive(compiled["lab5_fading"], script, ppm=ppm, track_clock=int(track_clock))
-        <= highest
-    )
+    ser, text, found = drive(compiled["lab5_fading"], script, ppm=ppm, track_clock=int(track_clock))
+    assert lowest <= ser <= highest
+    if ppm:
+        assert found == pytest.approx(ppm, abs=30) if track_clock else "slipped" in text

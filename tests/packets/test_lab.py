@@ -12,7 +12,9 @@ from screen import drive
 HANDOUT = (ROOT / "apps" / "labs" / "lab6_packets.md").read_text()
 SCRIPT = """
 top.run()
-result = [each.count() for each in (top.receiver_0, top.receiver_1, top.receiver_2, top.receiver)]
+wait(0.6)  # for the labels
+titles = "No turbo round", "One round", "Two rounds", "All turbo rounds"
+result = [number(title) for title in titles]
 """
 
 
