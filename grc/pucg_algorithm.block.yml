@@ -60,9 +60,9 @@ templates:
 documentation: |-
   How a PUCG block adapts. Put this block's ID in the other block's Algorithm field. Every field may follow a slider while the flowgraph runs.
 
-  Method: ExactCG converges like least squares, is the fastest, and needs no tuning. The others are for study and comparison.
-  Selection and M: which M taps each step updates.
-  Forgetting: above 0 and at most 1. None gives a memory of 32 samples a tap.
+  Method: ExactCG converges like least squares, is the fastest, and needs no tuning. The others are for study and comparison: CG is Xie and Bose's conjugate gradient, and EDS is Euclidean direction search.
+  Selection and M: the rule that picks the M taps that each step updates. MMax takes those with the largest input.
+  Forgetting: the forgetting factor, above 0 and at most 1. With None, ExactCG tunes its own, and the others have a memory of 32 samples a tap.
   Eta: CG's step factor, between Forgetting - 0.5 and Forgetting.
   Step: NLMS's step, between 0 and 2.
 

@@ -44,10 +44,10 @@ templates:
 documentation: |-
   Finds each burst by its training sequence, at any gain and through multipath, and equalizes its payload. There is no threshold to set.
 
-  Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction), snr_db, frequency (cycles a symbol), clock_ppm and inverted (the spectrum was, and has been put right), and with rx_time, rx_rate and rx_freq if the source tags them.
+  Each payload leaves as a PDU of soft symbols with: start (the input sample where the training begins), evm (a fraction), snr_db, frequency (cycles a symbol), clock_ppm and inverted (true if an inverted spectrum was corrected), and with rx_time, rx_rate and rx_freq if the source tags them.
 
   Payload Constellation: points, or a name in quotes such as "qpsk", "oqpsk", "msk", "pi2bpsk", "pi4qpsk" or "16apsk".
-  Training: 16 symbols or more; 100 is good. It may be random, repeated, a chirp, or a pattern with a sync word, and it may be PSK while the payload is QAM.
+  Training: 16 symbols or more; 100 is good. It may be random, repeated, a chirp, or an alternating preamble with a sync word, and it may be PSK while the payload is QAM.
   Most Payload Symbols: a burst that is followed by a gap sooner comes out shorter.
   Feedback Taps: None gives 2 at one sample a symbol, and otherwise 0.
   Largest Offset: the carrier offset searched for, in cycles a symbol. The search costs in proportion.

@@ -146,20 +146,21 @@ documentation: |-
   Samples/Symbol: any real number. If it is not whole, Taps counts samples at 2 a symbol. An OQPSK symbol is an I and a Q.
   Inputs: antennas to combine; each has its own Taps.
   Constellation: choose one, or type a name in quotes, an array of points or the ID of a Constellation Object. OQPSK, MSK, pi/2-BPSK and pi/4-QPSK must be given by name. DVB-S2's code rate sets the rings of APSK, as in "16apsk:2/3"; the default is 3/4.
-  Frame: known symbols that repeat. They are found anywhere, and put right rotation, slips and an inverted spectrum. No training is then used.
+  Frame: known symbols that repeat. They are found anywhere, and correct a rotation, a lost or repeated symbol, and an inverted spectrum. No training is then used.
   Sync Word: the bits as they are sent, after any code, mapped as PUCG Soft Bits maps them. Symbols/Frame includes it.
   Frame's Symbols: one whole frame, with NaN for data, for pilots or a mapping of your own.
-  Training: the known symbols.
+  Training: the training sequence, as symbols.
   Training Tag: the key of a tag on the first sample of each training sequence. If empty, the training starts with the stream.
   Start: Blind needs no training, but leaves the phase ambiguous.
   Algorithm: None for the default, or the ID of a PUCG Algorithm block.
   Feedback Taps: above 0 makes a decision-feedback equalizer.
   Decision Delay: in symbols; None is the middle of the filter.
-  Latency: symbols that are held back, so that those before a lock or a fit can be made again. A stream's last so many are not given, and only the symbols output may be used.
+  Latency: symbols that are held back, so that those before lock can be equalized again with the right taps. The last of them never leave the block, and only the symbols output may be used.
   Largest Offset: the carrier offset searched for, in cycles a symbol; None searches as far as it needs.
+  Guard: protects the taps from NaN and spikes, and recovers from a loss of lock.
 
   Taps come newest sample first, then the feedback taps. State is 0 waiting, 1 training, 2 decisions, 3 blind.
-  Input tags follow their symbols. The block adds the tags "payload", "frame", "lock", "ambiguous", "offset", "misfit" and "guard".
+  Input tags follow their symbols. The block adds the tags "payload", "frame", "lock", "ambiguous", "offset", "misfit" and "guard": the end of a training, the start of a frame, a change of lock, a possible rotation or slip, a training beside its tag, a missing training, and bad input.
   Control messages: freeze, resume, reset, retrain, taps, algorithm, forgetting, m.
   Algorithm and Frozen may change while the flowgraph runs.
 

@@ -51,6 +51,7 @@ documentation: |-
 
   Offset: how far above the tuner's centre the signal lies. It needs the Sample Rate.
   Largest Offset: the further carrier offset that is searched for, in cycles a symbol.
+  Inputs: antennas to combine.
   Taps: at 2 samples a symbol.
   Turbo Rounds: how often, at most, a packet that does not decode is equalized again with the decoder's help.
 

@@ -36,7 +36,7 @@ templates:
   make: pucg.packet_tx_c("${constellation}", ${sps}, ${gap}, ${code.value})
 
 documentation: |-
-  Turns each PDU of 0 to 65535 bytes into one pulse-shaped burst. No sample passes 0.95 in magnitude.
+  Turns each PDU of 0 to 65535 bytes into one pulse-shaped burst. No sample exceeds 0.95 in magnitude.
 
   Bursts carry the tags tx_sob, tx_eob and packet_len, and tx_time if the PDU has it, so a USRP Sink takes them as they are.
   Code Rate: of the LDPC code. Receivers before 0.3.0 need None.

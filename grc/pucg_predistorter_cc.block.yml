@@ -32,14 +32,14 @@ templates:
   - set_frozen(${frozen})
 
 documentation: |-
-  Digital predistortion. Send the drive to the amplifier, and a coupled copy of the amplifier's output to the feedback input, at the same sample rate. That rate should be 3 to 5 times the signal's bandwidth.
+  Digital predistortion. Send the output (the drive) to the amplifier, and a coupled copy of the amplifier's output to the feedback input, at the same sample rate. That rate should be 3 to 5 times the signal's bandwidth.
 
   It finds the feedback's delay, gain, phase and carrier offset, and passes x until it has learned. The drive is 64 samples late, and so are the tags. The transmitter never waits for the feedback, and the drive may reach the feedback input through a simulated amplifier.
 
-  Largest Drive: the amplitude that the drive never passes. Nor does it pass the largest that x has had.
+  Largest Drive: the amplitude that the drive never exceeds. Nor does it exceed the largest that x has had.
   Enabled: off, it passes x within that limit, and keeps what it has learned.
   Frozen: it goes on predistorting, and learns nothing more.
 
-  Feedback that is missing, late, clipped, noisy or unrelated changes nothing. It is logged, and each verdict is sent to the status port. A Function Probe on "summary" gives a line for a QT GUI Label.
+  Feedback that is missing, late, clipped, noisy or unrelated changes nothing. It is logged, and the result of each update is sent to the status port. A Function Probe on "summary" gives a line for a QT GUI Label.
 
 file_format: 1

@@ -44,6 +44,6 @@ documentation: |-
   Offset: how far above the tuner's centre the signal lies. Tuning to one side keeps it clear of the DC spike and of its own I/Q image.
   Tolerance: how wrong that may be; 30 ppm at 433 MHz is 13 kHz. The rest is found in each burst.
 
-  The PDUs are the burst receiver's; start counts half symbols. A Function Probe on "summary" gives a line for a QT GUI Label.
+  The PDUs are the burst receiver's; start counts samples at 2 a symbol. A Function Probe on "summary" gives a line for a QT GUI Label.
 
 file_format: 1

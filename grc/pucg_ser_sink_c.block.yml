@@ -29,9 +29,10 @@ templates:
   - reset(${reset_on})
 
 documentation: |-
-  Counts symbol errors. It finds the delay between its inputs once and keeps it, so a later slip or rotation counts as errors. Until it has found one it says "not aligned".
+  Counts symbol errors. It finds the delay between its inputs once and keeps it, so a later rotation, or a lost or repeated symbol, counts as errors. Until it has found one it says "not aligned".
 
   Skip: sent symbols at the start, such as the training, that are not counted.
+  Largest Delay: the delay searched for, in symbols, either way.
   Reset On Change Of: a variable or list of variables, such as an SNR slider, whose change restarts the count.
   Skip After Reset: symbols that are then not counted, since they were already in the buffers.
 

@@ -12,7 +12,7 @@
 namespace pucg {
 namespace {
 
-// Outputs worked on together: few enough for their factors to stay in the first cache.
+// Outputs worked on together: few enough for their factors to stay in the L1 cache.
 constexpr int tile = 256;
 
 // Each distinct function is computed once along a stretch of v, and terms read it at their own

@@ -110,7 +110,7 @@ def expected_mse(
 ) -> float:
     """Eq. 44 on expected matrices, for white Gaussian input.
 
-    It is close for MMax, and too hopeful for the window rules at small M.
+    It is close for MMax, and optimistic for the sequential and stochastic rules at small M.
     """
     CG(selection, forgetting, eta=forgetting).check(num_taps)
     if selection is None or isinstance(selection, Periodic):
@@ -135,7 +135,7 @@ def _largest_share(num_taps: int, m: int, real: bool) -> float:
 
 
 def multiplications(algorithm: Algorithm, num_taps: int) -> int:
-    """Real multiplications a sample, with MMax's comparisons, once the filter has settled.
+    """Real multiplications a sample, with MMax's comparisons, once the filter has converged.
 
     CG's and RLS's are the paper's formulas, and the others are counted in the same way.
     """

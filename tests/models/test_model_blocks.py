@@ -33,13 +33,15 @@ def test_with_no_model_the_block_chooses_one():
 def test_the_loop_finds_feedback_that_started_early_or_loses_samples():
     early, lag = 200_000, 9000
     loop, x = PredistortionLoop(pucg.Predistorter(12, 1.0)), pucg.multicarrier(140_000)
-    loop.hear(np.zeros(early, np.complex64), ready=False)
+    loop.take_feedback(np.zeros(early, np.complex64), ready=False)
     sent, reports = np.zeros(lag, np.complex64), []
     for index, piece in enumerate(np.split(x, 28)):
         sent = np.r_[sent, loop.send(piece)[0]]
         heard = noisy(0.1j * rapp(sent[-lag - 5000 : -lag]), 45, index).astype(np.complex64)
-        if index not in range(10, 15) and (capture := loop.hear(heard, index not in range(9, 16))):
-            reports.append(loop.study(capture, *loop.snapshot()))
+        if index not in range(10, 15) and (
+            capture := loop.take_feedback(heard, index not in range(9, 16))
+        ):
+            reports.append(loop.update(capture, *loop.snapshot()))
     assert all(report is None or report for report in reports) and reports[-1]
     assert aclr_db(rapp(sent[-20000:])) < -58
 

@@ -16,9 +16,9 @@ def amplifier(u):
     return with_memory((rapp(u) + u) / 2)
 
 
-def taught(amplifier, x, lessons, **options):
+def taught(amplifier, x, updates, **options):
     predistorter = pucg.Predistorter(**options)
-    for seed, piece in enumerate(np.split(x, lessons)):
+    for seed, piece in enumerate(np.split(x, updates)):
         assert predistorter.learn(piece, fed_back(amplifier(predistorter.apply(piece)), seed))
     return predistorter
 

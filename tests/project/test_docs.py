@@ -1,18 +1,23 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import os
 import re
 import shlex
 import subprocess
 import sys
+from argparse import ArgumentParser
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import resample_poly
 
 import pucg
 from helpers import COMPLEX_CHANNEL, ROOT, identification, rotated
+from pucg.cli import COMMANDS as SUBCOMMANDS
 from pucg.cli import main
-from pucg.signals import transmit
+from pucg.signals import noise, transmit
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("apps/**/*.md")])
 # These run for minutes as written; test_experiments.py runs shorter forms of them.
@@ -66,6 +71,63 @@ def test_commands(command, tmp_path, monkeypatch):
     if arguments[0] in LONG:
         monkeypatch.setattr(f"pucg.cli.{arguments[0]}.run", lambda parsed: 0)
     assert main(arguments) == 0
+
+
+def pipelines(page):
+    """Those that begin or end with a radio's own program."""
+    blocks = (block.replace("|\n", "|") for block in fenced(ROOT / "docs" / page, "text"))
+    return [line for block in blocks for line in block.splitlines() if "|" in line]
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """Runs a line in which the radios' programs are stand-ins that read or write the file `air`."""
+    monkeypatch.chdir(tmp_path)
+    stand_ins = f"""
+        pucg() {{ {shlex.quote(sys.executable)} -m pucg "$@"; }}
+        rtl_sdr() {{ cat air; }}; arecord() {{ cat air; }}
+        hackrf_transfer() {{ cat >air; }}; my_decoder() {{ cat >symbols.cf32; }}
+    """
+    return lambda line: subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", stand_ins + line], check=True
+    )
+
+
+def as_rtl_sdr(x):
+    """With the signal 200 kHz above the centre, at 1.024 MS/s."""
+    np.round(127.5 + 60 * rotated(x, 200 / 1024).view(float)).astype("u1").tofile("air")
+
+
+def test_a_file_between_two_radios(shell):
+    receiver, transmitter = pipelines("packets.md")
+    rng = np.random.default_rng(0)
+    Path("photo.jpg").write_bytes(photo := rng.bytes(5000))
+    shell(transmitter)
+    os.remove("photo.jpg")
+    x = resample_poly(np.fromfile("air", "i1").astype(float).view(complex) / 128, 64, 125)
+    as_rtl_sdr(x + noise(rng, len(x), 0.05))
+    shell(receiver)
+    assert Path("photo.jpg").read_bytes() == photo
+
+
+@pytest.mark.parametrize("line", [line for line in pipelines("files.md") if "equalize" in line])
+def test_symbols_from_a_pipe(shell, line):
+    name, rng = re.search(r"--constellation (\w+)", line)[1], np.random.default_rng(0)
+    sent = pucg.random_symbols(name, 4000)
+    if line.startswith("rtl_sdr"):
+        as_rtl_sdr(transmit(sent, [1, 0.3j], 20, rng, 1024 / 250))
+    else:
+        audio = rotated(transmit(sent, [1, 0.3j], 25, rng, 48000 / 1200), 1500 / 48000).real
+        (20000 * audio).astype("<i2").tofile("air")
+    shell(line)
+    match = np.correlate(np.fromfile("symbols.cf32", np.complex64), sent[100:-100])
+    assert np.abs(match).max() == pytest.approx(3800, rel=0.05)
+
+
+@pytest.mark.parametrize("name", SUBCOMMANDS)
+def test_every_option_has_help(name):
+    import_module(f"pucg.cli.{name}").add_arguments(parser := ArgumentParser())
+    assert [option.dest for option in parser._actions if not option.help] == []
 
 
 def test_the_readme_demo(tmp_path):

@@ -63,7 +63,7 @@ class _AdaptiveFilterBlock(ControlledBlock):
             self.report(events, len(outputs))
             if self.core.interventions["drift"] and not self._drifted:
                 self._drifted = True
-                self.warn("the clocks of x and d have carried the path out of the filter; delay d")
+                self.warn("a clock error has moved the delay outside the filter; delay d")
         return count, count
 
 

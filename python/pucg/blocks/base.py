@@ -50,7 +50,7 @@ class Block(gr.basic_block):
         self._input_types, self._output_types = (
             list(map(np.dtype, each)) for each in (inputs, outputs)
         )
-        # Bound once, since the gateway forwards each use slowly.
+        # Bound once, since GNU Radio's Python gateway forwards each use slowly.
         for method in (
             "consume_each",
             "nitems_read",

@@ -11,7 +11,7 @@ from pucg.blocks.base import Block, log
 from pucg.blocks.radio_tags import time_of
 from pucg.blocks.scheduler import read_downstream
 
-# Bytes that may wait to be sent, with this much counted for each packet's upkeep.
+# Bytes that may wait to be sent, with this much counted for each packet's overhead.
 LONGEST_QUEUE, UPKEEP = 2**28, 256
 # Samples, unless a longer one is asked for. Not every release tells a buffer's true length.
 LONGEST_BUFFER = 2**20

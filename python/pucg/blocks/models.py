@@ -16,7 +16,7 @@ from pucg.filters.models.loop import Capture, PredistortionLoop
 from pucg.filters.models.model import Model, load_model
 from pucg.filters.models.predistorter import Predistorter, Report
 
-# After a lesson that changed nothing, the predistorter rests so many times as long as that took.
+# After an update that changed nothing, the predistorter idles so many times as long as that took.
 REST = 9
 
 
@@ -89,26 +89,26 @@ class _Feedback(Block):
         super().__init__("predistorter_feedback", [np.complex64])
         self.message_port_register_out(pmt.intern("status"))
         self.report: Report | None = None
-        self._loop, self._student, self._rested_at = loop, Thread(), 0.0
+        self._loop, self._worker, self._rested_at = loop, Thread(), 0.0
 
     def process(self, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> tuple[int, int]:
-        ready = not self._student.is_alive() and monotonic() >= self._rested_at
-        if capture := self._loop.hear(inputs[0], ready):
-            self._student = Thread(target=self._study, args=(capture, *self._loop.snapshot()))
-            self._student.start()
+        ready = not self._worker.is_alive() and monotonic() >= self._rested_at
+        if capture := self._loop.take_feedback(inputs[0], ready):
+            self._worker = Thread(target=self._update, args=(capture, *self._loop.snapshot()))
+            self._worker.start()
         return len(inputs[0]), 0
 
     def finish(self, ended: bool) -> None:
-        if self._student.is_alive():
-            self._student.join()
+        if self._worker.is_alive():
+            self._worker.join()
 
     def tell(self, report: Report) -> None:
         self.report = report
         self.publish("status", pmt.cons(pmt.intern(report.status), pmt.intern(str(report))))
 
-    def _study(self, capture: Capture, *sent: Any) -> None:
+    def _update(self, capture: Capture, *sent: Any) -> None:
         started = monotonic()
-        if (report := self._loop.study(capture, *sent)) is not None:
+        if (report := self._loop.update(capture, *sent)) is not None:
             self.tell(report)
         if report is None or report.status != "learned":
             self._rested_at = monotonic() + REST * (monotonic() - started)

@@ -1,4 +1,4 @@
-"""The tags in which a radio says when, how fast and where it listened."""
+"""The tags in which a radio gives its time, sample rate and frequency."""
 
 from bisect import bisect_right
 from collections import deque
@@ -55,7 +55,7 @@ class RadioTags:
                     self._seen[key].append((tag.offset, value))
 
     def late(self, tag: Any) -> int:
-        """By how many samples an `rx_time` tag is later than the one before it foretold.
+        """By how many samples an `rx_time` tag is later than the one before it implies.
 
         It is 0 for other tags, and where the time or the rate was unknown.
         """
@@ -88,7 +88,7 @@ class RadioTags:
         return tag.value
 
     def metadata(self, sample: int, sps: float, mixed: float) -> dict[str, Any]:
-        """For symbols that start at this sample, after `mixed` Hz came off."""
+        """For symbols that start at this sample, after mixing down by `mixed` Hz."""
         (at, time), (_, rate) = self._latest(TIME, sample), self._latest(RATE, sample, self._rate)
         (_, frequency), found = self._latest(FREQUENCY, sample), {}
         if rate:

@@ -1,4 +1,4 @@
-"""Flowgraphs for the benchmark: the same source and sink round each contender."""
+"""Flowgraphs for the benchmark: the same source and sink round each block that is timed."""
 
 import sys
 from collections.abc import Sequence
@@ -94,7 +94,7 @@ def live_load(
 
 
 def time_filters(num_taps: int, x: np.ndarray, d: np.ndarray, count: int, copies: int = 1) -> float:
-    """The seconds that settled default adaptive filters take over `count` samples each."""
+    """The seconds that converged default adaptive filters take over `count` samples each."""
     top = gr.top_block()
     inputs = _repeated(top, x, count), _repeated(top, d, count)
     for _ in range(copies):

@@ -20,11 +20,15 @@ LIVE_RATES, LIVE_PACKETS = (250e3, 2e6), (363, 2040)
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--only", choices=PARTS, nargs="+", default=PARTS, help="parts to run (all)"
+        "--only", choices=PARTS, nargs="+", default=PARTS, help="parts to run (default: all)"
     )
-    parser.add_argument("--seconds", type=float, default=0.4, help="length of each run (0.4)")
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each contender (5)")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help=".png, .svg or .pdf")
+    parser.add_argument(
+        "--seconds", type=float, default=0.4, help="length of each run (default: 0.4)"
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each program (default: 5)")
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="draw the results, as .png, .svg or .pdf"
+    )
     add_force(parser)
 
 
@@ -119,8 +123,9 @@ def _packets(seconds: float, rounds: int, panel: Any) -> None:
             if panel is not None:
                 panel.plot(delivery.SNRS_DB, shares, f"C{index}{style}", label=f"{title}, {name}")
     if panel is not None:
-        panel.set(title="Packets that arrive", xlabel="SNR, dB", ylabel="Share")
-        panel.legend(fontsize=7, loc="center right")
+        panel.set(title="Packets that arrive", xlabel="SNR, dB", ylabel="Share", ylim=(-0.4, 1.04))
+        panel.set_yticks([0, 0.25, 0.5, 0.75, 1])  # the legend lies below them
+        panel.legend(fontsize=7, loc="lower center", ncol=2)
 
 
 def _taps(seconds: float, rounds: int, panel: Any) -> None:
@@ -141,7 +146,7 @@ def _taps(seconds: float, rounds: int, panel: Any) -> None:
         for name, values in rates.items():
             panel.loglog(sizes[: len(values)], values, ".-", label=name)
         panel.set(title="Rate against length", xlabel="Taps", ylabel="Million symbols a second")
-        panel.legend()
+        panel.legend(fontsize=8)
 
 
 def _m(seconds: float, rounds: int, panel: Any) -> None:

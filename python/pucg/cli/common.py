@@ -38,10 +38,14 @@ def add_force(parser: ArgumentParser) -> None:
 
 def add_simulation_options(parser: ArgumentParser, folder: str) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, default=Path(folder), help=f"folder ({folder})"
+        "-o",
+        "--output",
+        type=Path,
+        default=Path(folder),
+        help=f"the folder for the results (default: {folder})",
     )
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--workers", type=int, help="processes (one a core)")
+    parser.add_argument("--seed", type=int, default=0, help="of the random signals (default: 0)")
+    parser.add_argument("--workers", type=int, help="processes (default: one a core)")
     add_force(parser)
 
 
@@ -51,11 +55,15 @@ def add_signal(parser: Any, name: str, meaning: str) -> None:
 
 def add_rate_options(parser: ArgumentParser, sps: int | None) -> None:
     group = parser.add_mutually_exclusive_group()
-    group.add_argument("--symbol-rate", type=float, metavar="BD")
     group.add_argument(
-        "--sps", type=float, default=sps, help=f"samples a symbol ({sps or 'found'})"
+        "--symbol-rate", type=float, metavar="BD", help="symbols a second; needs a sample rate"
     )
-    parser.add_argument("--sample-rate", type=float, metavar="HZ", help="where no file gives it")
+    group.add_argument(
+        "--sps", type=float, default=sps, help=f"samples a symbol (default: {sps or 'found'})"
+    )
+    parser.add_argument(
+        "--sample-rate", type=float, metavar="HZ", help="in place of the file's, if it has one"
+    )
 
 
 def add_capture_options(parser: ArgumentParser, sps: int | None) -> None:
@@ -66,13 +74,20 @@ def add_capture_options(parser: ArgumentParser, sps: int | None) -> None:
         "--center",
         type=float,
         metavar="HZ",
-        help="of the signal in the recording (found)",
+        help="the signal's frequency, from the centre of the recording (default: found)",
     )
 
 
 def add_reading_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=["auto", "native", "numpy"], default="auto")
-    parser.add_argument("--format", choices=FORMATS, help="in place of the extension's")
+    parser.add_argument(
+        "--backend",
+        choices=["auto", "native", "numpy"],
+        default="auto",
+        help="the C++ kernels (native) or NumPy (default: native if installed)",
+    )
+    parser.add_argument(
+        "--format", choices=FORMATS, help="the sample format, if the extension does not give it"
+    )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     add_force(parser)
 
@@ -181,11 +196,17 @@ def progress(
 
 
 def add_file_options(parser: ArgumentParser, result: str, algorithm: str) -> None:
-    parser.add_argument("--taps", type=int, default=31, help="filter length (31)")
-    parser.add_argument("--algorithm", help=f"{ALGORITHM_HELP} ({algorithm})")
-    parser.add_argument("-o", "--output", type=Path, help=f"{result}: raw, .npy or .sigmf-meta")
-    parser.add_argument("--save-taps", type=Path, metavar="FILE", help=".npy or .csv")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help=".png, .svg or .pdf")
+    parser.add_argument("--taps", type=int, default=31, help="filter length (default: 31)")
+    parser.add_argument("--algorithm", help=f"{ALGORITHM_HELP} (default: {algorithm})")
+    parser.add_argument(
+        "-o", "--output", type=Path, help=f"write {result}, as raw, .npy or .sigmf-meta"
+    )
+    parser.add_argument(
+        "--save-taps", type=Path, metavar="FILE", help="write the taps, as .npy or .csv"
+    )
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="draw the result, as .png, .svg or .pdf"
+    )
     add_reading_options(parser)
 
 

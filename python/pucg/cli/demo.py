@@ -18,8 +18,12 @@ from pucg.theory import mmse_equalizer
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--gui", action="store_true", help="open the Qt flowgraph instead")
-    parser.add_argument("--snr", type=float, default=10, help="in dB (10)")
-    parser.add_argument("--picture", type=Path, help="(pucg-demo.png, numbered if that exists)")
+    parser.add_argument("--snr", type=float, default=10, help="in dB (default: 10)")
+    parser.add_argument(
+        "--picture",
+        type=Path,
+        help="where to draw it (default: pucg-demo.png, numbered if that exists)",
+    )
 
 
 def _unused_name() -> Path:

@@ -29,7 +29,7 @@ from pucg.settings.constellations import NAMED
 
 # Readings of the carrier, the clock and the SNR over a recording.
 READINGS = 200
-# Data symbols in lock that show that it is more than the training's. A lost lock ends sooner.
+# Data symbols that must be in lock, to show that lock outlasts the training.
 HELD = 512
 RESULTS = "output", "save_taps", "plot", "json", "force"
 
@@ -40,24 +40,42 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--constellation",
         "--modulation",
         metavar="NAME",
-        help=f"{', '.join(NAMED)}, or a file of points (the training's values, or found)",
+        help=f"{', '.join(NAMED)}, or a file of points (default: the training's, or found)",
     )
     start = parser.add_mutually_exclusive_group()
-    start.add_argument("--training", type=Path, metavar="FILE", help="the known symbols")
+    start.add_argument(
+        "--training", type=Path, metavar="FILE", help="known symbols, which the signal starts with"
+    )
     start.add_argument("--blind", action="store_true", help="start without training")
     parser.add_argument(
-        "--training-length", type=int, help="train on this many; score against the file's others"
+        "--training-length",
+        type=int,
+        metavar="N",
+        help="train on the first N symbols of that file, and count errors against the rest",
     )
     frame = parser.add_mutually_exclusive_group()
-    frame.add_argument("--sync-word", metavar="HEX", help="that begins each frame")
+    frame.add_argument("--sync-word", metavar="HEX", help="the bits that begin each frame")
     frame.add_argument(
         "--frame", type=Path, metavar="FILE", help="one frame's symbols, with NaN or 0 for data"
     )
-    parser.add_argument("--frame-length", type=int, help="in symbols, the sync word's included")
-    parser.add_argument("--start", type=int, help="the training's first sample (found)")
-    parser.add_argument("--delay", type=int, help="decision delay in symbols (chosen)")
-    parser.add_argument("--feedback-taps", type=int, default=0)
-    parser.add_argument("--max-offset", type=float, help="of the carrier, in cycles a symbol (any)")
+    parser.add_argument(
+        "--frame-length", type=int, metavar="N", help="symbols in a frame, the sync word's included"
+    )
+    parser.add_argument("--start", type=int, help="the training's first sample (default: found)")
+    parser.add_argument("--delay", type=int, help="decision delay in symbols (default: the best)")
+    parser.add_argument(
+        "--feedback-taps",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for decision feedback (default: 0)",
+    )
+    parser.add_argument(
+        "--max-offset",
+        type=float,
+        metavar="CYCLES",
+        help="the largest carrier offset to search, in cycles a symbol (default: any)",
+    )
     parser.add_argument("--no-carrier", action="store_true", help="do not track the carrier")
     parser.add_argument("--no-clock", action="store_true", help="do not track the symbol clock")
     parser.add_argument(
@@ -69,7 +87,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _command(arguments: Namespace) -> str:
-    """That which gives the same symbols with no search for the settings."""
+    """The command line that gives the same symbols with no search for the settings."""
     add_arguments(parser := ArgumentParser())
     options = {
         name: value
@@ -90,7 +108,7 @@ def _likely_cause(job: Job, plan: Plan, score: Score) -> str:
     if not capture.spectrum.mean.any():
         return "the recording is silent"
     if beat := score.beat():
-        return f"the timing is off by about {100 * beat:.1f}%; check {rate}"
+        return f"the symbol rate is off by about {100 * beat:.1f}%; check {rate}"
     if not plan.found and capture.sps > 2 and not capture.centres:
         return f"the spectrum shows no signal of that width; check {rate} and the file's format"
     if not job.known:

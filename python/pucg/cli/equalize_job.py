@@ -38,7 +38,7 @@ LATENCY, LIVE_LATENCY = 40_000, 4096
 
 
 class Plan(NamedTuple):
-    way: float | None
+    way: float | None  # the centre to mix down, in cycles a sample; None for no front end
     start: int
     delay: int | None = None
     found: bool = True

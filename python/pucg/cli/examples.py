@@ -8,7 +8,7 @@ from pucg.resources import EXAMPLES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, help="must not exist yet")
+    parser.add_argument("folder", type=Path, help="a new folder, to copy them to")
 
 
 def run(arguments: Namespace) -> None:

@@ -7,7 +7,7 @@ from pucg.blocks.companion import open_companion
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("flowgraphs", type=Path, nargs="*")
+    parser.add_argument("flowgraphs", type=Path, nargs="*", help=".grc files to open")
 
 
 def run(arguments: Namespace) -> int:

@@ -27,9 +27,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_signal(parser, "x", "what went into the system")
     parser.add_argument("more", nargs="*", type=Path, metavar="x", help="its other inputs, if any")
     add_signal(parser, "d", "what came out")
-    parser.add_argument("--first-tap", type=int, help="the delay that tap 0 stands for (found)")
     parser.add_argument(
-        "--max-delay", type=int, default=100_000, help="samples searched each way (100000)"
+        "--first-tap", type=int, help="the delay of tap 0, in samples (default: found)"
+    )
+    parser.add_argument(
+        "--max-delay",
+        type=int,
+        default=100_000,
+        help="the largest delay to search, either way (default: 100000)",
     )
     parser.add_argument(
         "--no-drift", action="store_true", help="follow no carrier offset or clock error"

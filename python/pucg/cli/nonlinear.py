@@ -8,7 +8,7 @@ import numpy as np
 
 from pucg.cli.common import print_summary, progress, sample_rate
 from pucg.files.outputs import Facts, Outputs, signal_writer
-from pucg.filters.models.alignment import liveliest
+from pucg.filters.models.alignment import active_stretch
 from pucg.filters.models.fit import fit_recordings, quick_nmse_db
 from pucg.filters.models.model import Model, on_clock, rotation
 from pucg.filters.models.terms import delay_pulse
@@ -25,17 +25,21 @@ LINEAR_ONLY = ("algorithm", "save_taps", "first_tap")
 
 def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("nonlinear models")
-    group.add_argument("--nonlinear", action="store_true", help="fit a model, as of an amplifier")
-    group.add_argument("--max-terms", type=int, help=f"({MAX_TERMS})")
-    group.add_argument("--save-model", type=Path, metavar="FILE", help=".json")
+    group.add_argument(
+        "--nonlinear", action="store_true", help="fit a model, such as an amplifier's"
+    )
+    group.add_argument(
+        "--max-terms", type=int, help=f"most terms in the model (default: {MAX_TERMS})"
+    )
+    group.add_argument("--save-model", type=Path, metavar="FILE", help="write the model, as .json")
     group.add_argument(
         "--bandwidth",
         type=float,
         metavar="HZ",
-        help="of the signal, to print its ACLR; in cycles a sample if there is no sample rate",
+        help="the signal's, to print its ACLR; in cycles a sample if there is no sample rate",
     )
-    group.add_argument("--carriers", type=int, help="equal channels in that bandwidth (1)")
-    group.add_argument("--sample-rate", type=float, metavar="HZ", help="where no file gives it")
+    group.add_argument("--carriers", type=int, help="equal channels in that bandwidth (default: 1)")
+    group.add_argument("--sample-rate", type=float, metavar="HZ", help="in place of the file's")
 
 
 def wanted(arguments: Namespace) -> bool:
@@ -61,13 +65,13 @@ def _aligned(model: Model, x: Recording, d: Recording) -> tuple[np.ndarray, ...]
     sampled = on_clock(x, model.clock)
     first, last = max(0, reads.past), min(d.count, sampled.count - reads.future)
     count = min(PIECE, last - first)
-    start = liveliest(d, first, last, count)
+    start = active_stretch(d, first, last, count)
     turn = rotation(-model.carrier, start, count)
     pulse = delay_pulse(model.delay - delay)
     sent = finite(sampled.read(start - delay - len(pulse) // 2, count + len(pulse) - 1))
-    heard = finite(d.read(start, count)), model.output(x, start, count)
+    measured = finite(d.read(start, count)), model.output(x, start, count)
     return np.convolve(sent, pulse[::-1], "valid"), *(
-        (each - model.offset) * turn for each in heard
+        (each - model.offset) * turn for each in measured
     )
 
 
@@ -91,7 +95,7 @@ def run(arguments: Namespace, x: Recording, d: Recording) -> None:
             for index, piece in enumerate(pieces):
                 y = model.output(x, index * PIECE, len(piece), arguments.backend)
                 write(piece - (y.real if model.real else y))
-        sent, heard, predicted = _aligned(model, x, d)
+        sent, measured, predicted = _aligned(model, x, d)
         summary: dict[str, Any] = {
             "samples": d.count,
             "delay": model.delay,
@@ -104,12 +108,16 @@ def run(arguments: Namespace, x: Recording, d: Recording) -> None:
             "linear_nmse_db": model.linear_nmse_db,
         }
         if bandwidth is not None:
-            for name, samples in ("input_aclr", sent), ("aclr", heard), ("model_aclr", predicted):
+            for name, samples in (
+                ("input_aclr", sent),
+                ("aclr", measured),
+                ("model_aclr", predicted),
+            ):
                 summary[f"{name}_db"] = aclr_db(samples, bandwidth, carriers)
         if model_path:
             model_path.write_text(model.to_json())
         if plot_path:
-            model_picture(model, sent, heard, predicted, rate).savefig(plot_path)
+            model_picture(model, sent, measured, predicted, rate).savefig(plot_path)
         outputs.commit()
 
     if arguments.json:

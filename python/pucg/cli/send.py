@@ -39,25 +39,35 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, help="the recording, or - for a pipe"
     )
     parser.add_argument(
-        "--format", choices=["cf32", "ci16", "cs8", "cu8"], help="in place of the extension's"
+        "--format",
+        choices=["cf32", "ci16", "cs8", "cu8"],
+        help="the sample format (default: the extension's)",
     )
     add_rate_options(parser, 2)
-    parser.add_argument("--constellation", choices=CONSTELLATIONS, default="qpsk")
+    parser.add_argument(
+        "--constellation", choices=CONSTELLATIONS, default="qpsk", help="(default: qpsk)"
+    )
     parser.add_argument(
         "--code",
         choices=[*RATES, "none"],
         type=str.lower,
         default=RATES[0],
-        help="the LDPC code's rate (1/2); none sends version 1, which has no repair either",
+        help="the LDPC code's rate (default: 1/2); none is 0.2.0's format, with no repair",
     )
     parser.add_argument(
-        "--repair", type=float, metavar="PERCENT", help=f"further packets ({USUAL_REPAIR})"
+        "--repair",
+        type=float,
+        metavar="PERCENT",
+        help=f"repair packets, to make up for lost ones (default: {USUAL_REPAIR})",
     )
     parser.add_argument(
-        "--packet-size", type=int, default=1000, help="bytes of the file in each (1000)"
+        "--packet-size",
+        type=int,
+        default=1000,
+        help="bytes of the file in each packet (default: 1000)",
     )
     parser.add_argument(
-        "--gap", type=int, default=32, help="symbols of silence round each packet (32)"
+        "--gap", type=int, default=32, help="symbols of silence round each packet (default: 32)"
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     add_force(parser)

@@ -18,9 +18,15 @@ LENGTHS = (50_000, 100_000, 50_000)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--samples", type=float, default=1e9, help="for the filter (1e9)")
-    parser.add_argument("--symbols", type=float, help="for equalizers (a tenth of the samples)")
-    parser.add_argument("--seed", type=int, default=0, help="of the first equalizer trial")
+    parser.add_argument(
+        "--samples", type=float, default=1e9, help="to run through the filter (default: 1e9)"
+    )
+    parser.add_argument(
+        "--symbols", type=float, help="to run through equalizers (default: a tenth of --samples)"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="that of the first equalizer trial (default: 0)"
+    )
     parser.add_argument("--algorithm", default="exactcg", help=ALGORITHM_HELP)
 
 
@@ -34,7 +40,7 @@ def _peak_megabytes() -> float:
 
 
 def _soak_equalizers(symbols: int, first_seed: int) -> bool:
-    """Fresh links, each with a mishap or two, judged against their true symbols."""
+    """Fresh links, each with a fault or two in its input, judged against their true symbols."""
     done = trials = silent = recovery = failures = 0
     with tqdm(total=symbols, unit_scale=True, disable=None, leave=False) as bar:
         while done < symbols:

@@ -10,7 +10,7 @@ from pucg.experiments.runs import process_pool
 from pucg.files.outputs import Outputs
 from pucg.settings.algorithms import METHODS, Algorithm, as_algorithm, parse_algorithm
 from pucg.settings.checks import number, whole_number
-from pucg.settings.constellations import NAMED
+from pucg.settings.constellations import MODULATIONS, NAMED
 from pucg.signals import PAPER_CHANNEL, decibels
 from pucg.theory import counted_by_paper
 
@@ -20,22 +20,38 @@ def taps(text: str) -> tuple[complex, ...]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("curve", choices=["ser", "learning", "fading", "clock", "cost"])
     parser.add_argument(
-        "--channel", type=taps, default=PAPER_CHANNEL, help="such as 1,0.5j (the paper's)"
-    )
-    parser.add_argument("--constellation", choices=NAMED, default="qpsk")
-    parser.add_argument(
-        "--algorithms", nargs="+", help=f"{ALGORITHM_HELP} (exactcg nlms; cost: all)"
+        "curve",
+        choices=["ser", "learning", "fading", "clock", "cost"],
+        help="ser: against SNR; learning: MSE against time; fading, clock: SER against "
+        "Doppler or clock error; cost: error and convergence against multiplications and time",
     )
     parser.add_argument(
-        "--m", type=int, nargs="+", help="try each in every algorithm that has a rule"
+        "--channel",
+        type=taps,
+        default=PAPER_CHANNEL,
+        help="its taps, such as 1,0.5j (default: the paper's)",
+    )
+    parser.add_argument(
+        "--constellation",
+        choices=[name for name in NAMED if name not in MODULATIONS],
+        default="qpsk",
+        help="(default: qpsk)",
+    )
+    parser.add_argument(
+        "--algorithms", nargs="+", help=f"{ALGORITHM_HELP} (default: exactcg nlms; cost: all)"
+    )
+    parser.add_argument(
+        "--m",
+        type=int,
+        nargs="+",
+        help="numbers of taps to update, each tried in every algorithm with a selection rule",
     )
     parser.add_argument(
         "--snr",
         type=float,
         nargs="+",
-        help="in dB (ser: 4 to 14; learning: 20; fading: 18; clock: 12; cost: 40)",
+        help="in dB (default for ser: 4 to 14; learning: 20; fading: 18; clock: 12; cost: 40)",
     )
     parser.add_argument(
         "--values",
@@ -43,14 +59,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         help="fading: Dopplers in cycles a symbol; clock: errors in ppm",
     )
-    parser.add_argument("--taps", type=int, help="(30; cost: 16)")
-    parser.add_argument("--delay", type=int, help="decision delay (the middle)")
-    parser.add_argument("--training", type=int, default=500, help="symbols (500)")
-    parser.add_argument("--runs", type=int, default=50, help="(50)")
+    parser.add_argument("--taps", type=int, help="filter length (default: 30; cost: 16)")
+    parser.add_argument("--delay", type=int, help="decision delay in symbols (default: the middle)")
+    parser.add_argument(
+        "--training", type=int, default=500, help="its length in symbols (default: 500)"
+    )
+    parser.add_argument("--runs", type=int, default=50, help="runs to average (default: 50)")
     parser.add_argument(
         "--symbols",
         type=float,
-        help="ser: most for one point (1e7); others: length (1000; 1e5; cost: 150 a tap)",
+        help="ser: the most for one point (default: 1e7); otherwise the length of a run "
+        "(learning: 1000; fading, clock: 1e5; cost: 150 a tap)",
     )
     add_simulation_options(parser, "sweep")
 

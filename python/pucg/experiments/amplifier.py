@@ -27,7 +27,7 @@ class Rivals(NamedTuple):
 
 
 def rivals() -> Rivals:
-    """A smooth limiter with AM/PM, then a filter and a reflection. x repeats with no seam."""
+    """A smooth limiter with AM/PM, then a filter and a reflection. x is periodic."""
     rng, x = np.random.default_rng(0), multicarrier(SAMPLES, 0.3)
     response = np.zeros(SAMPLES, complex)
     response[[0, 1, 2, 3, 5, 8, 19]] = 1, 0.2j, -0.1, 0.05j, 0.04, -0.03j, 0.02

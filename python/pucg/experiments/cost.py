@@ -64,7 +64,7 @@ def experiment(
 
 
 def _seconds(algorithms: Sequence[Algorithm], trial: Identification) -> np.ndarray:
-    """Of settled filters in single precision, taking turns, on a signal that repeats."""
+    """Of converged filters in single precision, taking turns, on a signal that repeats."""
     x: np.ndarray = np.random.default_rng(0).standard_normal(trial.samples + len(trial.system))
     clean = np.fft.irfft(np.fft.rfft(x) * np.fft.rfft(trial.system, len(x)), len(x))
     d = clean + np.random.default_rng(1).normal(0, trial.noise_variance**0.5, len(x))
@@ -110,7 +110,7 @@ def full_update(cost: Cost, costs: Sequence[Cost]) -> Cost:
 
 
 def verdicts(costs: Sequence[Cost]) -> list[str]:
-    """For each algorithm, the change of time that each rule brings at its quickest sound M."""
+    """For each algorithm, how each rule changes its time, at the quickest M that converges."""
     lines = []
     for full in (cost for cost in costs if not cost.algorithm.selection):
         changes: dict[str, str] = {}
@@ -175,7 +175,7 @@ def save_costs(stem: Path, costs: Sequence[Cost], title: str) -> None:
         for panel in panels[:2]:
             panel.set_ylim(min(errors) - 1, max(errors) + 2)
     panels[0].legend(), panels[1].legend()
-    picture.suptitle(f"{title}. Lines run from the full update to the smallest sound M.")
+    picture.suptitle(f"{title}. Lines run from the full update to the smallest M that converges.")
     picture.savefig(stem.with_suffix(".png"))
     write_csv(
         stem.with_suffix(".csv"),

@@ -27,12 +27,12 @@ def draw_learning(
         panel.plot(decibels(mse), linewidth=0.9, label=label)
     if floor is not None:
         panel.axhline(decibels(floor), color="black", linestyle="--", linewidth=1, label="MMSE")
-    # A few runs of a bare recursion can overshoot by hundreds of dB.
+    # A few runs with the guard off can overshoot by hundreds of dB.
     levels = decibels(np.concatenate([*curves.values(), [floor or 1]]))
     levels = levels[np.isfinite(levels)]
     panel.set_ylim(levels.min() - 2, min(levels.max() + 2, 20))
     panel.set(title=title, xlabel="Sample", ylabel="MSE, dB")
-    panel.legend(loc="upper right")
+    panel.legend(loc="best")
 
 
 def save_learning(

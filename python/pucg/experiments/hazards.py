@@ -1,4 +1,4 @@
-"""Inputs that radios produce every day and that break bare adaptive filters."""
+"""Inputs that radios produce every day and that break unguarded adaptive filters."""
 
 from collections.abc import Callable
 

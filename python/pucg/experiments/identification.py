@@ -1,4 +1,4 @@
-"""Monte Carlo system identification, with the bare recursions in double precision."""
+"""Monte Carlo system identification, with the guard off, in double precision."""
 
 from concurrent.futures import Executor
 from dataclasses import dataclass

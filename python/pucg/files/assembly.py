@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 
 from pucg.files.transfer import Group, Share
 
-# Bytes of a file's shares that may wait for the rest of their groups, and what each costs besides.
+# Bytes of a file's packets that may wait for the rest of their groups, and the overhead of each.
 MOST_WAITING, UPKEEP = 2**24, 256
 NAMED_RUNS = 20
 

@@ -1,4 +1,4 @@
-"""Files whose parts each say when and where the radio listened."""
+"""Files whose parts each have their own time and frequency."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -32,7 +32,7 @@ _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 
 
 def _only_metadata(names: list[str]) -> str:
-    """macOS adds a hidden twin of each file to an archive."""
+    """macOS adds a hidden ._ copy of each file to an archive."""
     found = [name for name in names if re.search(r"(^|/)(?!\._)[^/]*\.sigmf-meta$", name)]
     if len(found) != 1:
         raise ValueError(f"holds {len(found)} recordings; unpack it and name one")

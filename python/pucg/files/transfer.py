@@ -1,6 +1,7 @@
 """A file as packets, with more of them to repair losses. docs/packets.md states both versions.
 
 A file is cut into groups. Any k of a group's packets give its k parts, by a Reed-Solomon code.
+A share is what one packet holds: a part, or repair data.
 """
 
 import os
@@ -15,7 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from pucg.packets.format import MAX_BYTES
 
-# After the mark and the version: the packet's number, the bytes a packet, the file's size and CRC.
+# After `PUC` and the version: the packet's number, the bytes a packet, the file's size and CRC.
 HEADER_1 = struct.Struct(">3sBIHII")
 # Or: the file's identity; the group's offset, size and CRC; the share's number; whether it is last.
 HEADER_2 = struct.Struct(">3sBIIIIB?")
@@ -109,7 +110,7 @@ def numbered_packets(file: BinaryIO, part: int) -> Iterator[bytes]:
 
 
 class Splitter:
-    """Version 2. Packets hold up to `part` bytes, and `repair` is the share of further ones."""
+    """Version 2. Packets hold up to `part` bytes, and `repair` is the ratio of repair packets."""
 
     def __init__(self, part: int, repair: float) -> None:
         self._part, self._repair = part, repair

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pucg.filters.models.model import Model
-from pucg.measure.plots import figure
+from pucg.measure.plots import figure, label_hertz
 from pucg.recording import finite
 from pucg.settings import checks
 from pucg.signals import decibels
@@ -68,13 +68,13 @@ def model_picture(
     """x, d and the model's y are aligned, with no carrier offset between them."""
     picture, (amplitude, phase, spectra, terms) = figure(2, 2, 5.6, 3.9)
     some = slice(None, None, len(x) // DOTS + 1)
-    turn = np.exp(-1j * np.angle(np.vdot(x, d)))
+    unrotate = np.exp(-1j * np.angle(np.vdot(x, d)))
     for name, output, style in ("measured", d, {"alpha": 0.4}), ("model", y, {"alpha": 0.25}):
         dots = {"label": name, "markersize": 2, **style}
         amplitude.plot(np.abs(x[some]), np.abs(output[some]), ".", **dots)
-        turned = np.angle(output[some] * x[some].conj() * turn, deg=True)
-        phase.plot(np.abs(x[some]), turned, ".", **dots)
-    reach = 2 * np.percentile(np.abs(turned), 90) + 1
+        degrees = np.angle(output[some] * x[some].conj() * unrotate, deg=True)
+        phase.plot(np.abs(x[some]), degrees, ".", **dots)
+    reach = 2 * np.percentile(np.abs(degrees), 90) + 1
     amplitude.set(title="AM/AM", xlabel="Input amplitude", ylabel="Output amplitude")
     phase.set(title="AM/PM", xlabel="Input amplitude", ylabel="Degrees", ylim=(-reach, reach))
     top = spectrum(d, 1024)[1].max()
@@ -85,6 +85,7 @@ def model_picture(
             frequencies * (rate or 1), decibels(powers / top + 1e-30), label=name, linewidth=0.9
         )
     spectra.set(title="Spectra", xlabel="Hz" if rate else "Cycles a sample", ylabel="dB")
+    label_hertz(spectra, rate)
     spectra.set_ylim(max(-140, (model.nmse_db or -50) - 30), 5)
     curve = model.nmse_by_terms_db
     terms.plot(np.arange(1, len(curve) + 1), curve, ".-", label="chosen terms")

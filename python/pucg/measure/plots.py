@@ -38,7 +38,8 @@ class ErrorCurve:
             edges = np.maximum(0, np.arange(-inside, len(errors), self._width))
             sums = np.add.reduceat(np.square(np.abs(errors)), edges)
             # A fast clock gives a few more symbols than were expected.
-            self._energy = np.pad(self._energy, (0, max(0, first + len(sums) - len(self._energy))))
+            if (missing := first + len(sums) - len(self._energy)) > 0:
+                self._energy = np.pad(self._energy, (0, missing))
             self._energy[first : first + len(sums)] += sums
             self._seen += len(errors)
         while len(self._energy) > 2000:  # a pipe has no end
@@ -51,6 +52,14 @@ class ErrorCurve:
         level = decibels(self._energy[: len(starts)] / counts / reference)
         panel.plot(starts + counts / 2, level, linewidth=0.8)
         panel.set(title="Error", xlabel=unit, ylabel="dB relative to the signal")
+
+
+def label_hertz(panel: Any, rate: float | None) -> None:
+    """With k, M or G on the x axis, if it is in Hz."""
+    from matplotlib.ticker import EngFormatter
+
+    if rate:
+        panel.xaxis.set_major_formatter(EngFormatter())
 
 
 def draw_constellation(panel: Any, symbols: np.ndarray, title: str) -> None:
@@ -73,6 +82,7 @@ def draw_response(panel: Any, taps: np.ndarray, rate: float | None) -> None:
     frequencies = np.fft.fftshift(np.fft.fftfreq(points, 1 / (rate or 1)))
     panel.plot(frequencies, decibels(np.abs(np.fft.fftshift(np.fft.fft(taps, points))) ** 2))
     panel.set(title="Frequency response", xlabel="Hz" if rate else "Cycles a sample", ylabel="dB")
+    label_hertz(panel, rate)
 
 
 def equalizer_picture(

@@ -1,11 +1,11 @@
-"""What an equalizer made of a recording: its errors, and how its loops moved."""
+"""What an equalizer made of a recording: its errors, and its carrier and clock over time."""
 
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from pucg.measure.plots import ErrorCurve, draw_constellation, draw_taps, figure
+from pucg.measure.plots import ErrorCurve, draw_constellation, draw_taps, figure, label_hertz
 from pucg.receivers.equalizer import Equalizer
 from pucg.receivers.playback import Played
 from pucg.recording import Recording
@@ -49,7 +49,7 @@ class Score:
             self.misfit |= name == "misfit" and self.events["training"] < 2
         self.data_in_lock += int(np.count_nonzero(locked & ~training))
         decided = self._geometry.nearest(symbols)
-        targets, known = self._equalizer.constellation[decided], 0
+        targets, known = self._equalizer.constellation.take(decided), 0
         if self._known and (known := int(np.clip(self._known.count - self.seen, 0, len(symbols)))):
             targets[:known] = self._scale * self._known.read(self.seen, known)
         errors, scored = targets - symbols, locked.copy()
@@ -57,20 +57,16 @@ class Score:
             scored[:known], scored[known:] = True, False
         scored[: max(0, self._first - self.seen)] = False
         self.curve.add(errors)
+        errors[~scored] = 0
         self._count += int(np.count_nonzero(scored))
-        self._energy += float(np.vdot(errors[scored], errors[scored]).real)
+        self._energy += float(np.vdot(errors, errors).real)
         if self.has_truth:
-            self._errors += int(
-                np.count_nonzero(self._geometry.nearest(targets[scored]) != decided[scored])
-            )
-        self.seen, self.in_lock = (
-            self.seen + len(symbols),
-            self.in_lock + int(np.count_nonzero(locked)),
-        )
-        if locked.any() or not self.in_lock:
-            self.shown = np.append(
-                self.shown, (symbols[locked] if locked.any() else symbols)[-SHOWN:]
-            )[-SHOWN:]
+            wrong = self._geometry.nearest(targets) != decided
+            self._errors += int(np.count_nonzero(wrong & scored))
+        self.seen += len(symbols)
+        self.in_lock += int(np.count_nonzero(locked))
+        latest = symbols[-SHOWN:][locked[-SHOWN:]] if self.in_lock else symbols[-SHOWN:]
+        self.shown = np.append(self.shown, latest)[-SHOWN:]
         equalizer = self._equalizer
         now = equalizer.counts[0] / equalizer.sps
         if equalizer.beat:
@@ -83,11 +79,11 @@ class Score:
             del self.trace[::2]
 
     def beat(self) -> float | None:
-        """The equalizer's last, unless it has been in lock for longer than it had one."""
+        """The equalizer's last error in the symbol rate, unless lock outlasted it."""
         return self._beat if self.in_lock < self._beating + 2 * LONG_LOOK else None
 
     def loops(self) -> tuple[float, float]:
-        """The usual carrier offset and clock error."""
+        """The median carrier offset and clock error."""
         if not self.trace:
             return self._equalizer.frequency, self._equalizer.clock_ppm
         _, frequency, ppm, _ = np.median(self.trace, axis=0)
@@ -117,6 +113,7 @@ class Score:
         )
         band.axvspan(*((centre + side / sps) * scale for side in (-0.5, 0.5)), alpha=0.15)
         band.set(title="Spectrum", xlabel=unit[0].upper() + unit[1:], ylabel="dB")
+        label_hertz(band, rate)
         draw_constellation(points, self.shown, "Symbols")
         draw_taps(weights, taps)
         self.curve.draw(error, "Symbol", self._geometry.power)
@@ -125,4 +122,5 @@ class Score:
         carrier.set(title="Carrier, in lock", xlabel="Symbol", ylabel=unit, xlim=error.get_xlim())
         clock.plot(at, ppm, ".", markersize=3)
         clock.set(title="Clock, in lock", xlabel="Symbol", ylabel="ppm", xlim=error.get_xlim())
+        clock.set_ylim(np.add(clock.get_ylim(), (-5, 5)))  # a steady clock is not magnified
         return picture

@@ -67,7 +67,7 @@ def apsk(order: int, code_rate: str = "3/4") -> np.ndarray:
 class Modulation(NamedTuple):
     """How symbols are sent, beside their points."""
 
-    turn: float = 0.0  # cycles by which each is turned on from the last
+    turn: float = 0.0  # cycles by which each is rotated from the last
     offset: bool = False  # they are real, and their pulses overlap in quadrature
     paired: bool = False  # two such real symbols make one of the user's
 

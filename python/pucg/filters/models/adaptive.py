@@ -17,17 +17,17 @@ from pucg.settings.tuning.models import GAIN_INTERVAL
 
 log = logging.getLogger("pucg")
 
-# At first, and after a change, least squares alone acts, in QUICK_BLOCKS blocks of so many samples
-# a term. Then the gain loop starts, and the blocks double up to LONGEST_BLOCK.
+# At first, and after the system changes, least squares alone acts, for QUICK_BLOCKS blocks of
+# SHORTEST_BLOCK samples a term. Then the gain loop starts, and blocks double up to LONGEST_BLOCK.
 SHORTEST_BLOCK, QUICK_BLOCKS, LONGEST_BLOCK = 4, 8, 2048
-# A change is a step that saves this share of the error, or an error that grows so many times.
+# The system has changed if a step saves this share of the error, or the error grows so many times.
 SAVED, GROWN = 0.2, 4
 # While steps save less than this share, so many long blocks are skipped after each one learned.
 SETTLED, SKIPPED = 0.02, 3
 # Of the gain's error, each GAIN_INTERVAL. The loop adds 0.2% to white noise.
 GAIN_STEP = 0.2
-# Without a model: the samples that one is chosen from, and the delay, which is the most that its
-# terms can then look ahead.
+# With no model given: the samples that one is fitted to, and the output's delay, which is the most
+# that its terms can look ahead.
 CHOOSING, CHOOSING_DELAY = 16384, 80
 
 
@@ -54,7 +54,7 @@ class Queue:
 
 
 class _Loop:
-    """One model at work. The gain follows every GAIN_INTERVAL, and the coefficients every block."""
+    """Runs one model. Its gain is updated every GAIN_INTERVAL, and its coefficients every block."""
 
     def __init__(self, model: Model, first: int, warming: int, backend: str) -> None:
         """`first` is the model's number for the first output. It learns nothing from the first
@@ -252,7 +252,7 @@ class AdaptiveModel(Lockable):
 class _Chooser:
     """Fits a model to each CHOOSING samples on which the present one does poorly.
 
-    After each fit that gains nothing it lets twice as many go by, up to 256 times.
+    After fits that gain nothing it backs off exponentially, to one in 256 such stretches.
     """
 
     def __init__(self, max_terms: int) -> None:
@@ -265,8 +265,8 @@ class _Chooser:
         self.wanted = self.wanted - len(x) or CHOOSING
         if self.wanted < CHOOSING:
             return None
-        sent, heard, left = (float(np.vdot(row, row).real) for row in map(finite, self._kept))
-        if not sent or left <= min(0.5, 4 * self._expected) * heard:
+        sent, desired, left = (float(np.vdot(row, row).real) for row in map(finite, self._kept))
+        if not sent or left <= min(0.5, 4 * self._expected) * desired:
             self._pause = self._waiting = 0
             return None
         if self._waiting:
@@ -279,7 +279,7 @@ class _Chooser:
         model = fitter.fit(CHOOSING // 4)
         if model.regressors.future > CHOOSING_DELAY:
             raise ValueError(f"d comes before x; delay d by {model.regressors.future} samples")
-        if (share := 10 ** ((model.nmse_db or 0) / 10)) * heard > left / 2 and self._expected:
+        if (share := 10 ** ((model.nmse_db or 0) / 10)) * desired > left / 2 and self._expected:
             return None
         self._expected, self._pause, self._waiting = share, 0, 0
         return model

@@ -14,7 +14,7 @@ from pucg.signals import wrapped
 # Samples over which a carrier offset is sought, and over which a path is.
 STRETCH = 2**16
 # Over that stretch, a carrier offset of fewer cycles is left for the fitted model to find.
-LEAST_TURN = 0.02
+LEAST_CYCLES = 0.02
 # A path that explains this share of d ends the search.
 ENOUGH = 0.5
 
@@ -28,7 +28,7 @@ class Alignment(NamedTuple):
     offset: complex = 0j
 
 
-def liveliest(signal: Recording, first: int, last: int, length: int) -> int:
+def active_stretch(signal: Recording, first: int, last: int, length: int) -> int:
     """The start of a stretch between first and last that is not quiet, and is near the middle."""
     middle = max(first, (first + last - length) // 2)
     starts = sorted(
@@ -38,7 +38,7 @@ def liveliest(signal: Recording, first: int, last: int, length: int) -> int:
     return starts[int(np.argmax(levels >= levels.max() / 2))]
 
 
-def _line(x: np.ndarray, d: np.ndarray, delay: int) -> tuple[float, float]:
+def _match_of_path(x: np.ndarray, d: np.ndarray, delay: int) -> tuple[float, float]:
     """The share of d that this one path explains, and at what carrier offset."""
     whole = min(len(x), len(d))
     x, d = x[max(0, -delay) :], d[max(0, delay) :]
@@ -46,15 +46,15 @@ def _line(x: np.ndarray, d: np.ndarray, delay: int) -> tuple[float, float]:
         return 0.0, 0.0
     x, d = x[:length] - x[:length].mean(), d[:length] - d[:length].mean()
     spectrum = np.abs(fft.fft(d * x.conj(), fft.next_fast_len(4 * length)))
-    turning = x.dtype.kind == d.dtype.kind == "c"
-    top = int(spectrum.argmax()) if turning else 0
+    rotating = x.dtype.kind == d.dtype.kind == "c"
+    top = int(spectrum.argmax()) if rotating else 0
     before, peak, after = spectrum.take([top - 1, top, top + 1], mode="wrap")
     between = (after - before) / (4 * peak - 2 * before - 2 * after or 1)
     carrier = float(wrapped((top + between) / len(spectrum)))
     share = peak**2 / (np.vdot(x, x).real * np.vdot(d, d).real + 1e-300)
-    return share * length / whole, carrier if turning and abs(
+    return share * length / whole, carrier if rotating and abs(
         carrier
-    ) * length > LEAST_TURN else 0.0
+    ) * length > LEAST_CYCLES else 0.0
 
 
 def _envelopes_delay(x: np.ndarray, d: np.ndarray, reach: int) -> int:
@@ -71,7 +71,7 @@ def _matches(x: Recording, d: Recording, max_delay: int) -> Iterator[tuple[float
     """Shares of d and their alignments. A stretch of the shorter signal is sought in the other,
     one range of delays at a time and the nearest first, so that memory stays bounded."""
     reach, shorter = min(max_delay, STRETCH // 2), min(x, d, key=lambda each: each.count)
-    start = liveliest(shorter, 0, shorter.count, STRETCH)
+    start = active_stretch(shorter, 0, shorter.count, STRETCH)
     ranges = -(-max_delay // (STRETCH // 2))
     for centre in sorted((k * STRETCH // 2 for k in range(-ranges, ranges + 1)), key=abs):
         starts = (start, start + centre) if shorter is x else (start - centre, start)
@@ -85,17 +85,17 @@ def _matches(x: Recording, d: Recording, max_delay: int) -> Iterator[tuple[float
         )
         views = [(a, b)]
         if a.dtype.kind == b.dtype.kind == "c":
-            # Each sample times the conjugate of the last, which a carrier offset only rotates.
+            # Delay and multiply, which turns a carrier offset into a constant phase.
             views.append((a[1:] * a[:-1].conj(), b[1:] * b[:-1].conj()))
         for first, second in views:
             pair = Pair(Recording.of(first), Recording.of(second))
             delay = strongest_path(pair, min(reach, max(len(a), len(b))))
             if delay is not None and abs(centre + delay) <= max_delay:
-                share, carrier = _line(a, b, delay)
+                share, carrier = _match_of_path(a, b, delay)
                 yield share, Alignment(centre + delay, 0.0, carrier)
         # A few tones have no clear path. This guess is tested by its share alone.
         delay = _envelopes_delay(a, b, min(reach, max(len(a), len(b))))
-        share, carrier = _line(a, b, delay)
+        share, carrier = _match_of_path(a, b, delay)
         if share > ENOUGH and abs(centre + delay) <= max_delay:
             yield share, Alignment(centre + delay, 0.0, carrier)
 
@@ -124,8 +124,8 @@ def drift(
     times = np.add(starts, [each @ np.arange(len(each)) for each in powers] / energies)
     times -= np.average(times, weights=energies)
     sums = np.array([np.vdot(*pair) for pair in zip(predicted, observed, strict=True)])
-    lively = energies > 0.01 * energies.max()
-    weights, phases = (energies * times)[lively], np.unwrap(np.angle(sums[lively]))
-    phases -= np.average(phases, weights=energies[lively])
-    spread = weights @ times[lively] + 1e-300
+    active = energies > 0.01 * energies.max()
+    weights, phases = (energies * times)[active], np.unwrap(np.angle(sums[active]))
+    phases -= np.average(phases, weights=energies[active])
+    spread = weights @ times[active] + 1e-300
     return float(weights @ phases / spread / (2 * np.pi)), float((2 * np.pi) ** 2 * spread)

@@ -58,7 +58,7 @@ def _checked(name: str, signal: Recording) -> tuple[Recording, np.ndarray]:
     return signal, peaks
 
 
-def sounding(signal: Recording) -> tuple[int, int]:
+def active_span(signal: Recording) -> tuple[int, int]:
     """The start and stop of a signal without its quiet ends.
 
     A waveform that repeats matches at a delay at which it has not yet come, or has ended.
@@ -77,7 +77,7 @@ class Data:
     def __init__(self, x: Recording, d: Recording) -> None:
         (self.x, self._peaks), (self.d, _) = _checked("x", x), _checked("d", d)
         self._pair, self.alignment = Pair(self.x, self.d), Alignment(0)
-        self._sounding = sounding(self.d)
+        self._active = active_span(self.d)
         self.real = x.dtype.kind != "c" and d.dtype.kind != "c"
         self.peak = float(self._peaks.max())
         self.rms = float(sum(a @ a for a in _amplitudes(self.x)) / x.count) ** 0.5
@@ -88,7 +88,7 @@ class Data:
     def valid(self, regressors: Regressors) -> list[tuple[int, int]]:
         """The start and stop of each stretch of d for which all that these read is known."""
         stretches = self._pair.runs(regressors.past + regressors.future + 1, -regressors.future)
-        stretches = [(a, b) for a, b in np.clip(stretches, *self._sounding).tolist() if a < b]
+        stretches = [(a, b) for a, b in np.clip(stretches, *self._active).tolist() if a < b]
         if sum(stop - start for start, stop in stretches) < LEAST_SAMPLES * 2 // 3:
             raise ValueError("the signals overlap too little for a model")
         return stretches
@@ -98,11 +98,11 @@ class Data:
         delay = self.alignment.delay
         bursts = spans_of(self._peaks > QUIET * self.rms) * PEAK_EVERY + delay
         both = np.vstack([np.clip(bursts, start, stop) for start, stop in stretches])
-        lively = both[both[:, 0] < both[:, 1]]
-        if (total := int(np.diff(lively).sum())) < LEAST_SAMPLES * 2 // 3:
+        active = both[both[:, 0] < both[:, 1]]
+        if (total := int(np.diff(active).sum())) < LEAST_SAMPLES * 2 // 3:
             raise ValueError("x is silent where the signals overlap")
         length = min(RUN_LENGTH, max(-(-total // RUNS), min(PEAK_EVERY, -(-total // 8))))
-        runs = [(at, min(length, b - at)) for a, b in lively.tolist() for at in range(a, b, length)]
+        runs = [(at, min(length, b - at)) for a, b in active.tolist() for at in range(a, b, length)]
 
         def merit(run: Run) -> float:
             first, last = ((at - delay) // PEAK_EVERY for at in (run[0], sum(run) - 1))

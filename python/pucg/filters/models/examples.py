@@ -27,7 +27,7 @@ def example_amplifier() -> Model:
 
 
 def multicarrier(count: int, bandwidth: float = 0.2, seed: int = 0) -> np.ndarray:
-    """Like OFDM: noise in a band of so many cycles a sample, with a peak of 1 and no seam."""
+    """Like OFDM: noise in a band of so many cycles a sample, with a peak of 1. It can loop."""
     count = checks.whole_number("count", count, 16)
     inside = (
         np.abs(np.fft.fftfreq(count, 1.0)) <= checks.number("bandwidth", bandwidth, 1e-3, 1) / 2

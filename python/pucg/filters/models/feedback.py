@@ -3,16 +3,16 @@
 import numpy as np
 
 from pucg.filters.models.alignment import align, drift
-from pucg.filters.models.data import sounding
+from pucg.filters.models.data import active_span
 from pucg.filters.models.model import rotation
 from pucg.filters.models.terms import delay_pulse
 from pucg.recording import Recording, finite
 from pucg.settings.constellations import power
 from pucg.signals import decibels
 
-# Samples of feedback that must lie beside their drive.
+# Samples of feedback that must overlap their drive.
 LEAST_FEEDBACK = 1000
-# Samples at each end that are left out, since what the amplifier remembered there is not known.
+# Samples at each end that are left out, since the amplifier's earlier input is not known.
 MARGIN = 64
 # Whole samples by which the delay may still move: with the interpolator, within that margin.
 FURTHEST = 40
@@ -46,7 +46,7 @@ def locate(
     found = align(Recording.of(drive), Recording.of(feedback), max_delay)
     if found is None:
         raise Refusal("unrelated", f"it does not match the drive within {max_delay} samples")
-    start, stop = sounding(Recording.of(feedback))
+    start, stop = active_span(Recording.of(feedback))
     first, last = max(0, start - found.delay), min(len(drive), stop - found.delay)
     if last - first < LEAST_FEEDBACK:
         raise Refusal("late", f"at a delay of {found.delay} samples, too little of it is left")
@@ -85,25 +85,25 @@ def match(
         return np.convolve(window, pulse[::-1], "valid") if reach else window
 
     def mismatch(shift: float) -> float:
-        moved = shifted(turned, shift)
+        moved = shifted(corrected, shift)
         return -(abs(np.vdot(wanted, moved)) ** 2) / (np.vdot(moved, moved).real * energy + 1e-300)
 
     # The search for paths can be some samples out on a narrow signal, or on two tones.
-    turned = (feedback - offset) * rotation(-carrier, 0, count)
+    corrected = (feedback - offset) * rotation(-carrier, 0, count)
     shift: float = min(
         sorted(range(-FURTHEST, FURTHEST + 1), key=abs), key=lambda k: round(mismatch(k), 3)
     )
     for _ in range(3):
-        turn = rotation(-carrier, 0, count)
-        turned = (feedback - offset) * turn
+        phasor = rotation(-carrier, 0, count)
+        corrected = (feedback - offset) * phasor
         bounds = shift - 2, shift + 2
         shift = optimize.minimize_scalar(mismatch, bounds=bounds, method="bounded").x
         shift = round(shift) if abs(shift - round(shift)) < whole_within else shift
-        moved = shifted(turned, shift)
+        moved = shifted(corrected, shift)
         parts = [np.array_split(each, 16) for each in (wanted, moved)]
         change, _ = drift(np.cumsum([0, *map(len, parts[0][:-1])]).tolist(), *parts)
-        # The receiver's DC turns with the carrier, and the transmitter's does not.
-        columns = np.c_[wanted, shifted(turn, shift), np.ones(len(wanted))]
+        # The receiver's DC rotates with the carrier, and the transmitter's does not.
+        columns = np.c_[wanted, shifted(phasor, shift), np.ones(len(wanted))]
         moved = moved * rotation(-change, MARGIN, len(moved))
         gain, *offsets = np.linalg.lstsq(columns, moved, rcond=1e-4)[0]
         carrier, offset = carrier + change, offset + offsets[0]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pucg.filters.alignment import strongest_path
 from pucg.filters.fit import MAX_DELAY, Fitter
 from pucg.filters.models import selection
-from pucg.filters.models.alignment import STRETCH, Alignment, align, drift, liveliest
+from pucg.filters.models.alignment import STRETCH, Alignment, active_stretch, align, drift
 from pucg.filters.models.candidates import (
     CONSTANT,
     ECHO_SHAPES,
@@ -32,18 +32,19 @@ from pucg.signals import decibels, wrapped
 BEFORE, AFTER, NEIGHBOURS = 12, 20, (1, -1, 2)
 MOST_PATHS, STRONG_PATHS = 32, 4
 SAMPLES_A_TERM = 8
-# A needless term gains about the noise of one sample, and of this many once in e¹⁰ times.
+# A needless term lowers the error by about the noise of one sample; by that of this many samples
+# with a probability of e⁻¹⁰.
 CHANCE = 10
 # Shares of the error that must be saved by a fractional delay, by e times as many terms, and by a
 # carrier offset. An alignment that saves less than the last share is not worth choosing again for.
 FRACTION_COST, TERM_COST, CARRIER_COST, NEGLIGIBLE = 0.02, 0.04, 0.5, 0.005
-# A clock error is sought if a delay for each run saves this share of the error, or if the error
-# is as large as when the path is smeared over many samples. The search has so many taps.
+# A clock error is sought if a separate delay for each run of samples saves this share of the error,
+# or if the NMSE is as high as when the delay drifts over many samples. The search has so many taps.
 SLIPPING, SMEARED_DB, CLOCK_TAPS = 0.1, -10, 31
 
 
 class ModelFitter:
-    """Aligns d with x, and chooses terms, each step in the light of the other."""
+    """Aligns d with x and chooses terms, in turns."""
 
     def __init__(self, x: Recording, d: Recording, max_terms: int) -> None:
         self.max_terms = checks.whole_number("max_terms", max_terms, 1, MAX_TERMS)
@@ -64,13 +65,13 @@ class ModelFitter:
         self._settle_carrier(self._find_paths(simple, max_delay))
         model, between = self.choose(shapes), self._between_samples()
         if between.fraction:
-            model = self._rather(model, between, shapes, FRACTION_COST)
+            model = self._if_better(model, between, shapes, FRACTION_COST)
         if self._settle_carrier(model):
             model = self.choose(shapes)
         # Where the amplitude only rises, AM/PM looks like a small carrier offset.
         if 0 < abs(model.carrier) * self._data.d.count < 1:
             still = self._data.alignment._replace(carrier=0.0, offset=0j)
-            model = self._rather(model, still, shapes, -np.log1p(CARRIER_COST))
+            model = self._if_better(model, still, shapes, -np.log1p(CARRIER_COST))
         if not (model.nmse_db or 0) < 0:
             raise ValueError("no model of these signals predicts the samples that were held out")
         if not (model.linear or model.fraction):  # its terms have made up any fraction
@@ -78,7 +79,7 @@ class ModelFitter:
             model = replace(model, delay=between.delay + between.fraction)
         return self._with_ceiling(self.refit(model))
 
-    def _rather(
+    def _if_better(
         self, model: Model, alignment: Alignment, shapes: Sequence[Term], margin: float
     ) -> Model:
         """The model at another alignment, if that is better by the margin."""
@@ -142,7 +143,7 @@ class ModelFitter:
         return replace(model, coefficients=coefficients.real if self._data.real else coefficients)
 
     def _with_ceiling(self, model: Model) -> Model:
-        """Settle what happens past the peak, by how far the model is from linear."""
+        """Set what happens past the peak, by how far the model is from linear."""
         assert model.nmse_db is not None
         linear_db, ceiling = model.nmse_db, UNLIMITED
         if not model.linear:
@@ -156,9 +157,9 @@ class ModelFitter:
         return replace(model, ceiling=ceiling, linear_nmse_db=linear_db)
 
     def _ridges(self, terms: Sequence[Term]) -> np.ndarray:
-        """The strongest path is spared, so that where x says nothing the model tends to a wire."""
-        wire = LINEAR.delayed(self._data.alignment.delay)
-        return np.array([selection.LEAST_RIDGE if t == wire else self._ridge for t in terms])
+        """None on the strongest path, so that outside the band of x the model is a plain gain."""
+        main_path = LINEAR.delayed(self._data.alignment.delay)
+        return np.array([selection.LEAST_RIDGE if t == main_path else self._ridge for t in terms])
 
     def _spans(self, shapes: Sequence[Term]) -> tuple[list[list[Term]], int]:
         """Groups of shapes, each at its first lag, and the number of lags to try from there."""
@@ -194,12 +195,12 @@ class ModelFitter:
         if weight * (old.carrier + change) ** 2 > CARRIER_COST * max(
             energy - weight * change**2, energy / 100
         ):
-            turns = np.concatenate([rotation(-old.carrier, *run) for run in self._runs])
+            phasors = np.concatenate([rotation(-old.carrier, *run) for run in self._runs])
             # The part of the offset that a constant term can hold is left to it.
-            apart = turns - turns.mean()
+            apart = phasors - phasors.mean()
             left = np.vdot(apart, np.concatenate(errors))
             carrier = wrapped(old.carrier + change)
-            offset = complex(old.offset + left / (np.vdot(apart, apart).real + 1e-5 * len(turns)))
+            offset = complex(old.offset + left / (np.vdot(apart, apart).real + 1e-5 * len(phasors)))
         self._data.alignment = old._replace(carrier=carrier, offset=offset)
         moved = weight * (carrier - old.carrier) ** 2
         return moved + _total(self._runs) * abs(offset - old.offset) ** 2 > NEGLIGIBLE * energy
@@ -223,7 +224,7 @@ class ModelFitter:
             min(STRETCH, last - first),
             min(max_delay, (last - first) // 3, STRETCH // 3),
         )
-        start = liveliest(self._data.d, first, last, length)
+        start = active_stretch(self._data.d, first, last, length)
         x = Recording.of(self._data.x.read(start - delay, length).astype(np.complex64))
         while len(self._paths) < min(MOST_PATHS, self.max_terms):
             if (model.nmse_db or 0) < decibels(10 * selection.EXACT):
@@ -290,7 +291,7 @@ def quick_nmse_db(x: Recording, d: Recording, delay: int) -> float | None:
     """Of a simple model on one short stretch. None if that comes out linear, or cannot be made."""
     first, last = max(0, delay), min(d.count, x.count + delay)
     length = min(STRETCH // 4, last - first)
-    start = liveliest(d, first, last, length)
+    start = active_stretch(d, first, last, length)
     try:
         stretches = Recording.of(x.read(start - delay, length)), Recording.of(d.read(start, length))
         model = ModelFitter(*stretches, 40).choose(FEW_SHAPES)

@@ -11,7 +11,7 @@ from pucg.filters.models.terms import UNLIMITED
 from pucg.recording import Recording, finite
 from pucg.signals import spans_of
 
-# Those that vanish with the signal and turn with it, so that silence stays silent.
+# Those that vanish with the signal and share its phase, so that silence stays silent.
 SHAPES = tuple(
     shape
     for shape in (*FEW_SHAPES, *AMPLIFIER_SHAPES)
@@ -77,8 +77,8 @@ class _Goal:
         return sum(float(np.vdot(e, e).real) for e in errors)
 
     def equations(self, model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """JᵀJ and Jᵀe, J being the output's slope with each real and imaginary part of a
-        coefficient. Also the Gram matrix of the drive's own slopes, which damps the step."""
+        """JᵀJ and Jᵀe, J being the output's Jacobian over the coefficients' real and
+        imaginary parts. Also the Gram matrix of the drive's own Jacobian, which damps the step."""
         size = len(model.terms)
         gram, own = np.zeros((2 * size + 1,) * 2), np.zeros((size, size), complex)
         singles = [replace(model, terms=(term,), coefficients=np.ones(1)) for term in model.terms]
@@ -90,9 +90,9 @@ class _Goal:
                 1e-3 * self._peak / (np.abs(rows).max(1) + 1e-6),
             )
             slopes = [
-                (error - self.error(piece, drive + np.complex64(nudge * turn) * row))
+                (error - self.error(piece, drive + np.complex64(nudge * direction) * row))
                 / np.float32(nudge)
-                for turn in (1, 1j)
+                for direction in (1, 1j)
                 for row, nudge in zip(rows, nudges, strict=True)
             ]
             parts = np.array([*slopes, error]).view(np.float32).astype(float)

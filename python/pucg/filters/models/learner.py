@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-# What is kept of the past at each block, from all to nothing, and the damping of each step: so
+# The forgetting factors λ, applied once a block, and the damping of each step: so
 # many samples' worth of the terms' mean power is added to the diagonal.
 FORGETTING = np.array([1, 0.5, 0])
 DAMPING = np.array([1e-7, 1e-4, 1e-4])
@@ -16,7 +16,7 @@ class BlockLeastSquares:
 
     σ² is the block's own error power, so a burst of noise counts for little. The steps p are only
     proposals. The next block, which they have not seen, picks the best λ, and its step is taken
-    only if it lowers that block's error. So no step rests on one wild block.
+    only if it lowers that block's error. So one block of outliers moves nothing.
     """
 
     def __init__(self, coefficients: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from pucg.filters.models.model import Model
 from pucg.filters.models.predistorter import Predistorter, Report
 from pucg.recording import Recording
 
-# Samples of feedback for each lesson, and of x that are kept to find it in.
+# Samples of feedback for each update, and of x that are kept to find it in.
 CAPTURE, KEPT = 2**14, 2**19
 # Of x on each side of a capture, for the memory of the amplifier and the predistorter.
 SLACK = 256
@@ -23,19 +23,19 @@ class Capture(NamedTuple):
 
 
 class PredistortionLoop:
-    """`send`, `hear` and `study` may each run in a thread of their own.
+    """`send`, `take_feedback` and `update` may each run in a thread of their own.
 
-    So the transmitter never waits for a lesson, nor for feedback that does not come.
+    So the transmitter never waits for an update, nor for feedback that does not come.
     """
 
     def __init__(self, predistorter: Predistorter) -> None:
         self.predistorter, self.enabled, self.frozen = predistorter, True, False
         self._lock, self._x, self._gathered = Lock(), Queue(SLACK), Queue(0)
         self._model: Model | None = None
-        self._sent = self._heard = 0
+        self._sent = self._received = 0
         self._changed = 0  # the first sample of x that the present model drove
         self._lag = 0  # of the feedback's numbers behind those of x
-        self._unanswered = 0
+        self._since_feedback = 0
 
     def send(self, x: np.ndarray) -> tuple[np.ndarray, Report | None]:
         """The drive, `predistorter.delay` samples late, and a report if the feedback has ceased."""
@@ -47,23 +47,23 @@ class PredistortionLoop:
             recent = self._x.samples[-len(x) - SLACK :]
             self._x.drop(max(0, len(self._x.samples) - KEPT))
             self._sent += len(x)
-            ceased = self._unanswered <= KEPT < self._unanswered + len(x)
-            self._unanswered += len(x)
+            ceased = self._since_feedback <= KEPT < self._since_feedback + len(x)
+            self._since_feedback += len(x)
         start = SLACK - self.predistorter.delay
         drive = self.predistorter.drive(model, Recording.of(recent), start, len(x))
         return drive, Report("missing", f"none came for {KEPT} samples") if ceased else None
 
-    def hear(self, feedback: np.ndarray, ready: bool = True) -> Capture | None:
+    def take_feedback(self, feedback: np.ndarray, ready: bool = True) -> Capture | None:
         """A capture, once there is one of the present drive and the caller is `ready` for it."""
         with self._lock:
-            self._heard, self._unanswered = self._heard + len(feedback), 0
+            self._received, self._since_feedback = self._received + len(feedback), 0
             current = self.enabled and not self.frozen and self._model is self.predistorter.model
-            fresh = self._heard - (self._changed + self._lag + SLACK) if ready and current else 0
+            fresh = self._received - (self._changed + self._lag + SLACK) if ready and current else 0
             self._gathered.push(feedback[-CAPTURE:])
             self._gathered.drop(max(0, len(self._gathered.samples) - max(0, min(fresh, CAPTURE))))
             if len(self._gathered.samples) < CAPTURE:
                 return None
-            capture = Capture(self._heard - CAPTURE, self._gathered.samples.copy())
+            capture = Capture(self._received - CAPTURE, self._gathered.samples.copy())
             self._gathered.drop(CAPTURE)
             return capture
 
@@ -72,8 +72,8 @@ class PredistortionLoop:
         with self._lock:
             return Recording.of(self._x.samples.copy()), self._sent - len(self._x.samples)
 
-    def study(self, capture: Capture, x: Recording, first: int) -> Report | None:
-        """None if there was nothing to judge: x was silent, or had an earlier drive."""
+    def update(self, capture: Capture, x: Recording, first: int) -> Report | None:
+        """None if there was nothing to learn from: x was silent, or had an earlier drive."""
         feedback, place = Recording.of(capture.samples), capture.first - self._lag - first
         expected = x.read(place, CAPTURE)
         if near := align(Recording.of(expected), feedback, CAPTURE // 2):

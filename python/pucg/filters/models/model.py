@@ -48,8 +48,8 @@ class Model:
     ceiling: float = 1.0  # past the peak the gain is held, and past so many peaks the output
     fraction: float = 0.0  # of a sample
     carrier: float = 0.0  # cycles a sample
-    clock: float = 0.0  # d[n] answers x[n · (1 - clock)]
-    offset: complex = 0j  # the part of the DC offset that does not turn with the carrier
+    clock: float = 0.0  # d[n] belongs to x[n · (1 - clock)]
+    offset: complex = 0j  # the part of the DC offset that does not rotate with the carrier
     real: bool = False
     delay: float = 0.0  # of the strongest path, with the fraction
     rms: float | None = None  # of the x that it has seen

@@ -1,4 +1,4 @@
-"""Digital predistortion: the drive that makes an amplifier's output follow x."""
+"""Digital predistortion: the amplifier's input (its drive) that makes its output follow x."""
 
 import logging
 from typing import NamedTuple
@@ -22,10 +22,10 @@ DELAY = 64
 REMEMBERED, AMPLIFIER_TERMS = 2**16, 80
 # Of a sample: so small a delay is the amplifier's own, to be undone, and not the feedback path's.
 OWN_DELAY = 0.1
-# Feedback that the best model explains no better than this is too noisy to steer an amplifier.
+# Feedback that the best model explains no better than this is too noisy to learn from.
 NOISIEST_DB = -15.0
-# New feedback's error, in dB above the amplifier model's own: up to which it has nothing to teach,
-# up to which it is of the same amplifier, and from which something else is in it.
+# Thresholds on new feedback's error, in dB above the amplifier model's own. Below the first it adds
+# nothing, below the second the amplifier is unchanged, and above the third it holds interference.
 FAMILIAR_DB, ALIKE_DB, FOREIGN_DB = 0.5, 3.0, 10.0
 
 
@@ -34,7 +34,7 @@ class Report(NamedTuple):
 
     status: str  # learned, steady, or the fault: missing, late, clipped, unrelated, noisy, unusable
     reason: str = ""
-    nmse_db: float | None = None  # of the feedback against x, before this lesson
+    nmse_db: float | None = None  # of the feedback against x, before this update
 
     def __str__(self) -> str:
         if self:
@@ -141,11 +141,11 @@ class Predistorter(Lockable):
         x, sent, feedback = (each[first:][:REMEMBERED] for each in (x, sent, feedback))
         known = self.amplifier
         if known:
-            heard, missed_db = match(known.predict(sent), feedback, carrier)
+            aligned, missed_db = match(known.predict(sent), feedback, carrier)
         else:
-            heard, missed_db = match(sent, feedback, carrier, OWN_DELAY)
+            aligned, missed_db = match(sent, feedback, carrier, OWN_DELAY)
         nmse_db = match(x, feedback, carrier)[1]
-        capture = np.pad(np.array([x, sent, heard]), ((0, 0), (0, 1)), constant_values=np.nan)
+        capture = np.pad(np.array([x, sent, aligned]), ((0, 0), (0, 1)), constant_values=np.nan)
         history = np.hstack([self._history, capture])[:, -REMEMBERED - 1 :]
         if known and missed_db > _error_db(known) + ALIKE_DB:
             for earlier in self._earlier:
@@ -153,7 +153,7 @@ class Predistorter(Lockable):
                     match(known.predict(self._drive(earlier, x)), feedback, carrier)[1]
                     < missed_db - ALIKE_DB
                 ):
-                    raise Refusal("late", "it answers an earlier drive")
+                    raise Refusal("late", "it belongs to an earlier drive")
             # Either the drive has shown more of the amplifier, or the amplifier has changed.
             alone, amplifier = _amplifier(capture), _amplifier(history)
             if _error_db(alone) > max(_error_db(known) + FOREIGN_DB, missed_db - FOREIGN_DB):
