@@ -218,6 +218,8 @@ private:
 
     // Chernoff's bound on -ln P(so many free values explain this share of noise).
     static PUCG_INLINE Vector evidence(Vector share, Vector fitted, float length) {
+        // Spare lanes, and the shortest trainings, must leave a value free too.
+        length = std::max(length, 2.f), fitted = fitted < length ? fitted : length - 1;
         const Vector left = S::larger(1 - S::larger(share, fitted / length), S::splat(1e-5f));
         return (fitted - length) * logarithm(left * length / (length - fitted)) -
                fitted * logarithm((1 - left) * length / fitted);
