@@ -281,3 +281,27 @@ def test_results_keep_the_rate_frequency_and_time(run, name):
 def test_a_valid_sigmf_file_brings_no_warning(recwarn):
     write_sigmf("x", X, "cf32_le", **{"antenna:gain": 3})
     assert open_source(Path("x.sigmf-meta")).count == len(X) and not recwarn
+
+
+@pytest.mark.parametrize("at", [400, 8591, 8592, 20000])
+@pytest.mark.parametrize(
+    ("header", "line", "cause"),
+    [
+        ("I,Q", "# a note", None),
+        ("I,Q", ",", "is empty"),
+        ("I,Q", "0.5", "lacks a value"),
+        ("I,Q", "1,2,3", "has decimal commas"),
+        ("volts", "", "is empty"),
+    ],
+)
+def test_a_line_deep_in_a_long_table_is_judged_as_an_early_one(at, header, line, cause):
+    """Plain lines are read in batches, and these lie at the batches' edges."""
+    values = np.arange(25000) - 0.25
+    lines = [header, *(f"{value},{-value}" if "," in header else str(value) for value in values)]
+    Path("long.csv").write_text("\n".join([*lines[:at], line, *lines[at:]]))
+    if cause:
+        with pytest.raises(ValueError, match=f"line {at + 1} {cause}"):
+            open_source(Path("long.csv"))
+    else:
+        source = open_source(Path("long.csv"))
+        np.testing.assert_array_equal(source.read(0, source.count), values * (1 - 1j))

@@ -3,7 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -21,6 +22,8 @@ Row = tuple[int, list[str]]  # with its line number
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # Rows that may come before the first sample.
 _PREAMBLE = 200
+# Lines that are parsed at once.
+_BATCH = 2**13
 # What programs write in place of a value.
 _MISSING = re.compile(r"#?n/?a|null|none|-+|#\w+(/0)?[!?]", re.IGNORECASE)
 # Oscilloscopes put a row of these under the channels' names.
@@ -65,11 +68,12 @@ def _delimiter(file: TextIO) -> str:
         return " "
 
 
-def _rows(file: TextIO, delimiter: str, empty: list[int]) -> Iterator[Row]:
-    """Notes in `empty` the first line of each run of rows whose cells are all empty."""
+def _rows(lines: Iterable[str], before: int, delimiter: str, empty: list[int]) -> Iterator[Row]:
+    """Of lines that follow so many others. Notes in `empty` the first line of each run of rows
+    whose cells are all empty."""
     filled = True
     reader = csv.reader(
-        (line.lstrip("\ufeff") for line in file), delimiter=delimiter, skipinitialspace=True
+        (line.lstrip("\ufeff") for line in lines), delimiter=delimiter, skipinitialspace=True
     )
     try:
         for row in reader:
@@ -77,13 +81,13 @@ def _rows(file: TextIO, delimiter: str, empty: list[int]) -> Iterator[Row]:
             while row and not row[-1].strip():
                 row.pop()
             if not row and cells > 1 and delimiter != " " and filled:
-                empty.append(reader.line_num)
+                empty.append(before + reader.line_num)
                 filled = False
             if row:
                 filled = True
-                yield reader.line_num, row
+                yield before + reader.line_num, row
     except csv.Error as error:
-        raise ValueError(f"line {reader.line_num} is not CSV text ({error})") from error
+        raise ValueError(f"line {before + reader.line_num} is not CSV text ({error})") from error
 
 
 def _names(row: list[str]) -> list[str]:
@@ -112,11 +116,13 @@ def _is_axis(cells: list[str]) -> bool:
     return bool(steps.min() > steps.max() / 2 > 0)
 
 
-def _without_gaps(rows: Iterator[Row], header: int, width: int, empty: list[int]) -> Iterator[Row]:
+def _without_gaps(
+    rows: Iterable[Row], header: int, width: int, empty: list[int], spacing: int = 0
+) -> Iterator[Row]:
     """An empty cell would move every later sample. In one column it is a blank line, unless all
     the lines are double-spaced.
     """
-    first, last, spacing = header, header, 0
+    first = last = header
     for row in rows:
         line, first = row[0], first or row[0]
         while empty and empty[0] < first:
@@ -129,7 +135,8 @@ def _without_gaps(rows: Iterator[Row], header: int, width: int, empty: list[int]
                 blank = last + spacing if line - last > spacing else first + 1
                 raise ValueError(f"line {blank} is empty, so a sample may be missing")
         last = line
-        yield row
+        if not _is_comment(row[1][0]):
+            yield row
 
 
 def _layout(head: list[Row], wanted: str | None) -> tuple[int, list[int], int, bool]:
@@ -202,27 +209,50 @@ def _parse(rows: list[Row], chosen: list[int], width: int) -> tuple[np.ndarray, 
     raise ValueError(f"lines {rows[0][0]} to {rows[-1][0]} are not numbers")
 
 
+def _plain(lines: list[str], delimiter: str, width: int, dtype: type) -> np.ndarray | None:
+    """The table, if each line is just `width` numbers, which NumPy reads 15 times as fast."""
+    trailing = delimiter + "\r\n"
+    lines = [line.rstrip(trailing) for line in lines]
+    with suppress(ValueError):
+        if lines and lines[0].strip():
+            table = np.loadtxt(lines, dtype, None, None if delimiter == " " else delimiter, ndmin=2)
+            return table if table.shape == (len(lines), width) else None
+    return None
+
+
 def _samples(file: TextIO, wanted: str | None) -> Iterator[np.ndarray]:
     delimiter = _delimiter(file)
     empty: list[int] = []
-    rows = _rows(file, delimiter, empty)
-    if not (head := list(islice(rows, 2 * _PREAMBLE))):
+    if not (head := list(islice(_rows(file, 0, delimiter, empty), 2 * _PREAMBLE))):
         return
     first, chosen, width, named = _layout(head, wanted)
     header = head[first - 1][0] if named and not _is_comment(head[first - 1][1][0]) else 0
-    rows = _without_gaps(chain(head[first:], rows), header, width, empty)
-    rows = (row for row in rows if not _is_comment(row[1][0]))
     points = commas = False
     # With no names, "-0,25" could be I and Q, or minus a quarter; "1,250" could be over a thousand.
     split, grouped = delimiter == "," and not named and wanted is None and width == 2, True
-    while some := list(islice(rows, 2**15)):
-        samples, text = _parse(some, chosen, width)
-        points, commas = points or "." in text, commas or "," in text
-        split = split and not points and not commas and all(row[1][0].isdigit() for _, row in some)
-        grouped = grouped and not (
-            commas and re.search(r"\b0,|\d{4},|,(?!\d{3}$)", text, re.MULTILINE)
-        )
-        yield samples
+    dtype: type = float
+
+    def parsed(rows: Iterator[Row]) -> Iterator[np.ndarray]:
+        nonlocal points, commas, split, grouped, dtype
+        while some := list(islice(rows, _BATCH)):
+            samples, text = _parse(some, chosen, width)
+            points, commas = points or "." in text, commas or "," in text
+            split = split and not (points or commas) and all(row[1][0].isdigit() for _, row in some)
+            grouped = grouped and not (
+                commas and re.search(r"\b0,|\d{4},|,(?!\d{3}$)", text, re.MULTILINE)
+            )
+            dtype = complex if len(chosen) == 1 and samples.dtype.kind == "c" else float
+            yield samples
+
+    yield from parsed(_without_gaps(head[first:], header, width, empty))
+    line, lines = head[-1][0], list(islice(file, _BATCH))
+    spacing = min(2, line - head[-2][0]) if len(head) > 1 else 1
+    while not (split or commas) and (table := _plain(lines, delimiter, width, dtype)) is not None:
+        points = points or bool((table != table.round())[:, chosen].any())
+        yield combine(table, chosen)
+        line, lines = line + len(lines), list(islice(file, _BATCH))
+    rest = _rows(chain(lines, file), line, delimiter, empty)
+    yield from parsed(_without_gaps(rest, line, width, empty, spacing))
     if split:
         raise ValueError("could be I,Q or decimal commas; add the header I,Q or use decimal points")
     if commas and (points or grouped):
