@@ -215,7 +215,9 @@ def _plain(lines: list[str], delimiter: str, width: int, dtype: type) -> np.ndar
     lines = [line.rstrip(trailing) for line in lines]
     with suppress(ValueError):
         if lines and lines[0].strip():
-            table = np.loadtxt(lines, dtype, None, None if delimiter == " " else delimiter, ndmin=2)
+            table: np.ndarray = np.loadtxt(
+                lines, dtype, comments=None, delimiter=delimiter.strip(" ") or None, ndmin=2
+            )
             return table if table.shape == (len(lines), width) else None
     return None
 
