@@ -75,7 +75,7 @@ documentation: |-
   Taps: for each input, up to 65536. Long filters run by FFT, with no added latency.
   Inputs: the number of references, as for stereo echo.
   Algorithm: None for the default, or the ID of a PUCG Algorithm block.
-  Guard: protects the taps from NaN, spikes and a silent x, tags each case with "guard", and subtracts nothing that would make e larger than d.
+  Guard: protects the taps from NaN, spikes and a silent x, and tags each case with "guard". With the default algorithm it also subtracts nothing until that lowers e.
   Follow Drift: follows a carrier offset and a clock error between x and d, and tags "drift" if the delay between them leaves the filter.
   Keep Above: the lowest Doppler shift that must stay in e, such as a radar target's; with 0 the forgetting factor tunes itself.
   Control messages: freeze, resume, reset, taps, algorithm, forgetting, m.

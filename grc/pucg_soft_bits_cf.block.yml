@@ -9,9 +9,9 @@ parameters:
   dtype: raw
   default: '"qpsk"'
   options: ['"bpsk"', '"qpsk"', '"8psk"', '"16qam"', '"64qam"', '"256qam"', '"oqpsk"', '"msk"',
-    '"pi2bpsk"', '"pi4qpsk"', '"16apsk"', '"32apsk"']
+    '"pi2bpsk"', '"pi4qpsk"', '"16apsk"', '"32apsk"', '"4pam"']
   option_labels: [BPSK, QPSK, 8-PSK, 16-QAM, 64-QAM, 256-QAM, OQPSK, MSK or GMSK, pi/2-BPSK,
-    pi/4-QPSK, 16-APSK, 32-APSK]
+    pi/4-QPSK, 16-APSK, 32-APSK, 4-PAM]
   hide: ${ 'none' if isinstance(constellation, str) else 'part' }
 - id: differential
   label: Differential Decoding

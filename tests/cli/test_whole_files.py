@@ -103,6 +103,18 @@ def test_points_come_from_a_file(run, refusal):
     assert "give a file, or bpsk" in refusal("equalize x.npy --constellation qspk")
 
 
+def test_a_modulation_with_no_name_is_not_given_another(refusal):
+    sent = pucg.random_symbols(sorted(pucg.qam(36), key=abs)[:32], 20000)  # 32-QAM
+    np.save("x.npy", transmit(sent, (1, 0.2j), 30, np.random.default_rng(0), 4))
+    assert "--constellation" in refusal("equalize x.npy -o y.npy")
+
+
+def test_a_start_past_the_training_is_named(refusal):
+    sent, x = link(3000, (1, 0.3j), 20, sps=2)
+    np.save("x.npy", x), np.save("known.npy", sent[:200])
+    assert "leave out --start" in refusal("equalize x.npy --sps 2 --training known.npy --start 300")
+
+
 @pytest.mark.parametrize("inverted", [False, True])
 @pytest.mark.parametrize(
     ("name", "how"),

@@ -113,10 +113,10 @@ def _likely_cause(job: Job, plan: Plan, score: Score) -> str:
         return f"the spectrum shows no signal of that width; check {rate} and the file's format"
     if not job.known:
         return f"check {rate} and --constellation; or the signal is too weak or distorted"
+    if arguments.start is not None and (score.misfit if plan.found else arguments.start):
+        return f"the training is not at sample {plan.start}; leave out --start"
     if not plan.found:
         return f"the training is not in the recording; check it, {rate} and the order of I and Q"
-    if score.misfit and arguments.start is not None:
-        return f"the training is not at sample {plan.start}; leave out --start"
     if score.in_lock and not score.misfit:
         return "lock ends with the training; give the data's --constellation, or try more --taps"
     return "the signal is too weak or distorted; try more --taps, or --feedback-taps"
@@ -137,6 +137,16 @@ def _check(job: Job, plan: Plan, score: Score, locked: bool) -> None:
     if job.frame is not None and not score.events["frame"]:
         what = "--frame" if job.arguments.frame else "--sync-word and --frame-length"
         raise ValueError(f"{name}: the signal locks, but its frame is not found; check {what}")
+
+
+def _check_modulation(job: Job, score: Score, points: int) -> None:
+    """One that has no name here, such as 32-QAM, fits some of a larger one's points."""
+    if (used := score.points_used()) <= 0.75 * points:
+        raise ValueError(
+            f"{job.arguments.recording}: the signal locks as {job.arguments.constellation}, but "
+            f"uses only {used} of its {points} points; give its own with --constellation FILE "
+            "(--unlocked keeps these symbols)"
+        )
 
 
 def _prepare(arguments: Namespace, whole: Capture, known: Recording | None) -> tuple[Job, Plan]:
@@ -207,6 +217,8 @@ def run(arguments: Namespace) -> None:
             taps = equalizer.taps if taps is None else taps
         if not arguments.unlocked:
             _check(job, plan, score, locked)
+            if not arguments.constellation and not known:
+                _check_modulation(job, score, len(equalizer.constellation))
         if taps_path:
             write_taps(taps_path, taps)
         if plot_path:

@@ -31,6 +31,7 @@ class Score:
         self.curve, self.shown = ErrorCurve(expected), np.zeros(0, np.complex64)
         self.trace: list[tuple[float, ...]] = []  # symbol, carrier, clock and SNR, in lock
         self.seen = self.in_lock = self.data_in_lock = self._count = self._errors = 0
+        self._decisions = np.zeros(len(equalizer.constellation), int)  # for each point, in lock
         self.events: Counter[str] = Counter()
         self._energy = self._beating = self._now = 0.0
         self.misfit = False
@@ -49,6 +50,7 @@ class Score:
             self.misfit |= name == "misfit" and self.events["training"] < 2
         self.data_in_lock += int(np.count_nonzero(locked & ~training))
         decided = self._geometry.nearest(symbols)
+        self._decisions += np.bincount(decided[locked], minlength=len(self._decisions))
         targets, known = self._equalizer.constellation.take(decided), 0
         if self._known and (known := int(np.clip(self._known.count - self.seen, 0, len(symbols)))):
             targets[:known] = self._scale * self._known.read(self.seen, known)
@@ -77,6 +79,11 @@ class Score:
             self.trace.append((now, frequency, equalizer.clock_ppm, equalizer.snr_db))
         if len(self.trace) > SHOWN:  # a pipe has no end
             del self.trace[::2]
+
+    def points_used(self) -> int:
+        """Those with a tenth of an even share of the decisions. With few decisions, all."""
+        even = self._decisions.mean()
+        return int(np.count_nonzero(self._decisions >= (even / 10 if even >= 20 else 0)))
 
     def beat(self) -> float | None:
         """The equalizer's last error in the symbol rate, unless lock outlasted it."""

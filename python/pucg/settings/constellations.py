@@ -79,7 +79,7 @@ MODULATIONS = {
     "oqpsk": Modulation(1 / 4, offset=True, paired=True),
 }
 NAMED = (
-    {"bpsk": psk(2), "qpsk": psk(4), "8psk": psk(8)}
+    {"bpsk": psk(2), "qpsk": psk(4), "8psk": psk(8), "4pam": np.arange(-3, 4, 2) / 5**0.5 + 0j}
     | {f"{order}qam": qam(order) for order in (4, 16, 64, 256)}
     | {"pi2bpsk": psk(2), "pi4qpsk": psk(4), "msk": psk(2), "oqpsk": psk(4)}
     | {f"{order}apsk": apsk(order) for order in RING_RATIOS}
