@@ -98,6 +98,7 @@ struct PathFit {
     bool inverted;
     int paths;
     double evidence = 0, noise = 0, pattern_error = 0, word_error = 0, word_energy = 0;
+    std::complex<double> offset = 0;
 };
 
 // Not thread safe.

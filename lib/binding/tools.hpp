@@ -139,7 +139,7 @@ struct BoundPathModel {
         const pucg::PathFit f =
             loop->locate(items<Complex>(rows, 0, 1), rows.shape(0), rows.shape(1));
         return py::make_tuple(f.row, f.start, f.early, f.frequency, f.inverted, f.paths, f.evidence,
-                              f.noise, f.pattern_error, f.word_error, f.word_energy);
+                              f.noise, f.pattern_error, f.word_error, f.word_energy, f.offset);
     }
 
     std::unique_ptr<pucg::PathModel> loop;

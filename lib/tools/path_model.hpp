@@ -72,7 +72,7 @@ public:
         [[maybe_unused]] const FlushDenormals flush;
         count_ = count, pitch_ = count / t_.sps + 1 + lanes;
         samples_.resize(rows * count), phases_.resize(2 * rows * t_.sps * pitch_);
-        trials_.clear();
+        trials_.clear(), levels_.clear();
         for (int row = 0; row < rows; ++row) {
             centre(input + row * count, row);
             for (const int at : t_.timings) {
@@ -100,7 +100,7 @@ public:
                 weigh(trial);
                 best = likelier(trial, best) ? trial : best;
             }
-        return settle(best);
+        return settle(refined(best));
     }
 
 private:
@@ -134,6 +134,7 @@ private:
         for (int k = 0; k < count_; ++k)
             to[k] = Wide(from[k]) - mean, energy += square(to[k].real()) + square(to[k].imag());
         const double gain = 1 / std::sqrt(energy);
+        levels_.push_back({mean, gain});
         for (int first = 0; first < t_.sps; ++first) {
             const View<Sample> x = phase(row, first);
             for (int k = first, n = 0; k < count_; k += t_.sps)
@@ -253,6 +254,21 @@ private:
         trial.evidence = shares[trial.paths - 1];
     }
 
+    // Echoes bias a correlation's peak, but not the minimum of the power that paths leave.
+    Trial refined(Trial trial) {
+        const double step = 1. / (8 * length_);
+        const auto left = [&](double shift) {
+            Trial other = trial;
+            other.frequency += shift;
+            weigh(other);
+            return std::exp(double(trial.evidence - other.evidence) / length_);
+        };
+        const double below = left(-step), above = left(step);
+        const double shift = (below - above) / std::max(2 * (below + above) - 4, 1e-9);
+        trial.frequency += step * std::clamp(shift, -1., 1.);
+        return trial;
+    }
+
     // Modified Gram-Schmidt: takes these columns out of x, and returns the energy that is left.
     double project_out(int first, int stop, const double* energies, View<Wide> x,
                        WideScalar* weights = nullptr) const {
@@ -312,6 +328,9 @@ private:
             for (int j = 0; j < k; ++j)
                 channel[j] = channel[j] - upper[k][j] * channel[k];
 
+        const auto [mean, gain] = levels_[found.row];
+        found.offset = mean + Simd<Wide>::to_sample(channel[paths]) / gain;
+
         int strongest = 0;
         double total = 0, unknown = 0;
         for (int k = 0; k < paths; ++k) {
@@ -352,6 +371,7 @@ private:
     Columns<Wide> columns_;
     int count_ = 0, pitch_ = 0;
     std::vector<Wide> samples_;
+    std::vector<std::pair<Wide, double>> levels_; // the mean and the gain that centred each row
     std::vector<float> phases_;
     std::vector<Trial> trials_;
 };

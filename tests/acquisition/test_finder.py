@@ -55,13 +55,24 @@ def test_weak_trainings_are_found_and_their_carrier_is_near_the_bound(channel, s
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_echoes_do_not_bias_the_carrier(backend):
+    detector = Detector(TRAINING, 1, 0.02, backend)
+    for turn in 1j ** np.arange(4):
+        x = rotated(bursts(1, [1, 0.7 * turn, 0.5j], 40, 1), 0.011)
+        assert detector.search(x.astype("F")[None], 0).frequency == pytest.approx(0.011, abs=5e-5)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_candidate_has_the_channels_paths_carrier_and_noise(backend):
     x = rotated(bursts(1, [0.4j, 0, 1, -0.3], 20, 1), -0.017).astype(np.complex64)
     detector = Detector(TRAINING, 1, 0.02, backend, invertible=True)
+    # The noise, and the two unknown symbols that the early path brings in.
+    unexplained = (np.var(x[:290]) + 2 * 0.4**2 / 128) / np.var(x[302:430])
     for inverted in False, True:
         found = detector.search((x.conj() if inverted else x)[None] + 3, 5000)
         assert (found.start, found.first_path, found.inverted) == (5302, 5300, inverted)
-        assert found.confirmed and found.noise == pytest.approx(0.011, rel=0.3)
+        assert found.confirmed and found.noise == pytest.approx(unexplained, rel=0.3)
+        assert found.offset == pytest.approx(3, abs=0.02)
         assert found.frequency == pytest.approx(0.017 if inverted else -0.017, abs=4e-4)
     assert Detector(TRAINING, 1, 0.02, backend).search(x.conj()[None], 0) > 800
 

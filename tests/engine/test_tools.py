@@ -117,6 +117,7 @@ def test_path_model(backend, pattern, length, inverted):
     )
     assert (found.row, found.start, found.early, found.inverted) == (1, 21, 1, inverted)
     assert found.frequency == pytest.approx(frequency * (1 - 2 * inverted), abs=0.05 / length)
+    assert found.offset == pytest.approx(5, abs=0.1)
     assert found.evidence > length / 2 and found.noise < 0.03
     assert found == pytest.approx(plain, rel=2e-3)
 

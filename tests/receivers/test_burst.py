@@ -183,6 +183,14 @@ def test_bursts_beside_carriers(cycles, decibels):
     assert_whole(bursts, payloads, QPSK, surplus=16)  # the notch rings on
 
 
+@pytest.mark.parametrize("cycles", [0.003, -0.003])
+def test_a_carrier_near_dc_hides_no_end(cycles):
+    x, payloads = bursts_of([200] * 40, 500, QPSK, [1, 0.3j], 25)
+    rx = pucg.BurstReceiver(31, QPSK, TRAINING, 300, 2, feedback_taps=3)
+    bursts = rx.process(x + rotated(np.full(len(x), 7), cycles)) + rx.flush()
+    assert [200 <= len(burst.symbols) <= 216 for burst in bursts] == [True] * len(payloads)
+
+
 @pytest.mark.parametrize("size", [100, 1e12])
 @pytest.mark.parametrize("sps", [2, 4])
 def test_an_impulse_hides_no_burst(size, sps):

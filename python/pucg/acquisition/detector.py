@@ -47,6 +47,7 @@ class Candidate(NamedTuple):
     first_path: int  # the sample at which the earliest path that matters begins
     row: int  # in which it is clearest
     noise: float  # the share of that row's power that the channel leaves unexplained
+    offset: complex  # its DC
 
     @property
     def confirmed(self) -> bool:
@@ -128,6 +129,8 @@ class Detector:
         # Samples before and after a position that `examine` reads.
         side = (length // 2 if self.ambiguous else 1) * sps
         self.before, self.after = side + order * sps, side + self.reach
+        # From a false alarm to the first timing that was not tried.
+        self.step = side + self.paths * sps
         stop = self.before + self.after - (length - 1) * sps - self._pulse + 1
         each = 2 if side > 2 * SHORT * sps else 8  # timings in a symbol
         timings = np.arange(order * sps, stop, max(1, sps // each))
@@ -153,16 +156,22 @@ class Detector:
         return self._prefilter.fir(self._prefilter.despike(rows, 1), _means(len(rows), self._pulse))
 
     def search(self, rows: np.ndarray, first: int) -> Candidate | int:
-        """The first candidate in this frame, or else the position from which to go on.
+        """The first confirmed candidate in this frame, or the likeliest. With none, the position
+        from which to go on.
 
         The frame has a row for each input, starts at position `first`, and is longer than
         `reach + look_ahead`.
         """
-        position, score = self.peak(self.scan(rows, first), first, self.threshold)
-        if not score:
-            return position
-        padded = np.pad(rows, ((0, 0), (self.before, self.after)))
-        return self.examine(padded[:, position - first :], position)
+        scores, found = self.scan(rows, first), []
+        position, score = self.peak(scores, first, self.threshold)
+        padded = np.pad(rows, ((0, 0), (self.before, self.after))) if score else rows
+        while score:
+            found.append(self.examine(padded[:, position - first :], position))
+            if found[-1].confirmed:
+                break
+            position, score = self.peak(scores, position + self.step, self.threshold)
+        # The last of equals, so that a caller who goes on from it examines few of them again.
+        return max(found[::-1], key=lambda each: each.evidence) if found else position
 
     def scan(self, rows: np.ndarray, first: int) -> Scores:
         """The rows start at position `first`."""
@@ -199,5 +208,5 @@ class Detector:
         start = position - self.before + fit.start + self._pulse // 2
         first_path = start - fit.early * self._sps
         return Candidate(
-            start, fit.frequency, fit.inverted, evidence, first_path, fit.row, fit.noise
+            start, fit.frequency, fit.inverted, evidence, first_path, fit.row, fit.noise, fit.offset
         )

@@ -35,6 +35,7 @@ class Detection(NamedTuple):
     inverted: bool = False  # the history holds the conjugate of the input
     row: int = 0  # where it is clearest; the inputs come first, and then their whitened copies
     noise: float = 0.0  # the share of that row's power that is not the burst's
+    offset: complex = 0j  # its DC
 
 
 def _payload_evidence(stretch: Stretch, fit: Fit, count: int) -> float:
@@ -82,8 +83,6 @@ class Finder:
         self._lead = (LEAD + 2 * layout.span) * layout.sps
         self._behind = self._lead + detector.before + whitener.before + whitener.memory
         self.shortest_frame = detector.reach + detector.look_ahead
-        # From a false alarm to the first timing that was not tried.
-        self._step = detector.after - detector.reach + detector.paths * layout.sps
         # A pattern teaches the taps at one frequency, so the equalizer must stay nearer to the fit.
         word = detector.word_length
         self._taps_weight = (detector.length / max(word, 16)) ** 2 if word else 1.0
@@ -145,6 +144,7 @@ class Finder:
             self._inverted,
             candidate.row,
             candidate.noise,
+            candidate.offset.conjugate() if candidate.inverted else candidate.offset,
         )
 
     def _fit(self, candidate: Candidate, stop: int) -> tuple[Fit, Stretch]:
@@ -175,22 +175,13 @@ class Finder:
         return self.history.end - self._whitener.after
 
     def signal(self, row: int, start: int, stop: int) -> np.ndarray:
-        """A detection's `row`, smoothed. Like `offset_of`, it holds until the next search."""
+        """A detection's `row`, smoothed. It holds until the next search."""
         whitened, row = divmod(row, self._layout.inputs)
         read, early = (
             self._whitened if whitened else self.history.view,
             max(0, self._layout.sps - 2),
         )
         return self.detector.smoothed(read(start - early, stop)[row, None])[0]
-
-    def offset_of(self, detection: Detection) -> complex:
-        """The DC in its row."""
-        offsets, whitener = detection.estimate.offsets, self._whitener
-        assert offsets is not None
-        if detection.row >= len(offsets):
-            steady = offsets[:, None].repeat(whitener.before + 1 + whitener.after, axis=1)
-            offsets = np.append(offsets, whitener.apply(steady))
-        return complex(offsets[detection.row])
 
     def peek(self, start: int, stop: int) -> int | None:
         """The start of the first training in these samples. The search stays where it is."""
@@ -202,7 +193,7 @@ class Finder:
                 break
             if (candidate := self._examined(start)).evidence > self._least_evidence:
                 return candidate.start
-            start += self._step
+            start += detector.step
         return None
 
     def _whitened(self, start: int, stop: int) -> np.ndarray:
@@ -260,4 +251,5 @@ class Finder:
     def _reject(self) -> None:
         self._last_false_score = self._score
         self._budget.spend(self.searched, 1 + (self._whitener.filters is not None))
-        self.searched, self._score, self._candidate = self.searched + self._step, 0.0, None
+        self.searched += self.detector.step
+        self._score, self._candidate = 0.0, None

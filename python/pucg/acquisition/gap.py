@@ -34,7 +34,7 @@ class GapDetector:
         """A burst is `unused` preamble symbols, `known` ones, and up to `length` of payload."""
         self._finder, self._sps, self._known, self.length = finder, layout.sps, known, length
         self._unused, self._first = unused, detection.start + known * layout.sps
-        self._row, self._offset = detection.row, finder.offset_of(detection)
+        self._row, self._offset = detection.row, detection.offset
         self._gain = 1.0
         seen = min(detection.fitted, (finder.end - detection.start) // layout.sps)
         self._gain = 1 / (self._powers(-known, seen - known).mean() + 1e-100)

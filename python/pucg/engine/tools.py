@@ -72,6 +72,7 @@ class PathFit(NamedTuple):
     pattern_error: float  # the energy left over a periodic pattern's symbols
     word_error: float  # and over the others, the sync word
     word_energy: float
+    offset: complex  # the row's DC
 
 
 class PathModel(Protocol):

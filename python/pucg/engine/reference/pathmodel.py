@@ -53,7 +53,8 @@ class PathModel:
 
     def locate(self, rows: np.ndarray) -> PathFit:
         length, timings = self._length, self._timings
-        rows = _centred(rows.astype(np.complex128))
+        given = rows.astype(np.complex128)
+        rows = _centred(given)
         windows = rows.astype(np.complex64)[:, timings[:, None] + self._sps * np.arange(length)]
         windows = _centred(windows.reshape(-1, length))
         shares = _powers(windows @ self._templates)
@@ -72,18 +73,19 @@ class PathModel:
         best, paths = divmod(int(evidence.argmax()), evidence.shape[1])
 
         row, timing = divmod(int(tried[best]), len(timings))
-        carrier = float(frequencies[best]), bool(inverted[best])
+        carrier = self._refined(windows[tried[best]], frequencies[best], inverted[best])
         start, delays = int(timings[timing]), self._delays[: paths + 1]
         for _ in range(2):
             x = rows[row].take(start + self._sps * np.arange(-self._order, length), mode="clip")
-            powers, measures = self._fit(x, *carrier, delays)
+            powers, measures, offset = self._fit(x, *carrier, delays)
             strongest = int(delays[powers.argmax()])
             start, delays = start + strongest * self._sps, delays - strongest
             # Off the strongest path, the window leaves out one end of a sync word.
             if not strongest or self._word.all():
                 break
         early = -int(delays[powers >= WEAKEST_PATH * powers.sum()].min())
-        return PathFit(row, start, early, *carrier, len(delays), *measures)
+        offset = complex(given[row].mean() + offset * given[row].std() * given.shape[1] ** 0.5)
+        return PathFit._make((row, start, early, *carrier, len(delays), *measures, offset))
 
     def _carriers(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: the frequency at the top of a parabola, and whether it is inverted."""
@@ -94,6 +96,14 @@ class PathModel:
         below, top, above = np.take_along_axis(shares, columns, 1).T
         step = (above - below) / np.maximum(4 * top - 2 * (above + below), 1e-9)
         return (column - self._steps + step.clip(-1, 1)) / (4 * self._length), sense > 0
+
+    def _refined(self, window: np.ndarray, frequency: float, inverted: bool) -> tuple[float, bool]:
+        """Echoes bias a correlation's peak, but not the minimum of the power that paths leave."""
+        step = 1 / (8 * self._length)
+        evidence = self._weigh(window, frequency + step * np.arange(-1, 2), np.full(3, inverted))
+        below, above = np.exp((evidence[1].max() - evidence[::2].max(axis=1)) / self._length)
+        shift = (below - above) / max(2 * (below + above) - 4, 1e-9)
+        return float(frequency + step * np.clip(shift, -1, 1)), bool(inverted)
 
     def _weigh(
         self, windows: np.ndarray, frequencies: np.ndarray, inverted: np.ndarray
@@ -110,8 +120,8 @@ class PathModel:
 
     def _fit(
         self, x: np.ndarray, frequency: float, inverted: bool, delays: np.ndarray
-    ) -> tuple[np.ndarray, list[float]]:
-        """The paths' powers, and a PathFit's last fields. `x` begins `order` symbols early."""
+    ) -> tuple[np.ndarray, list[float], complex]:
+        """The paths' powers, a PathFit's measures, and the DC. `x` begins `order` symbols early."""
         length, paths, order, word = self._length, len(delays), self._order, self._word
         model = self._shifts[:, MOST_PATHS + delays]
         tone = np.exp(2j * np.pi * frequency * np.arange(length))
@@ -135,4 +145,4 @@ class PathModel:
             errors[-1] = max(0, errors[-1] - 2 * unknown)
         noise = errors.sum() / (powers.sum() + 1e-30) * length / (length - paths - 1)
         measures = evidence, noise, errors[~word].sum(), errors[word].sum(), powers[word].sum()
-        return _powers(channel), [float(each) for each in measures]
+        return _powers(channel), [float(each) for each in measures], offset
