@@ -45,8 +45,12 @@ public:
         const double chance = taps_ * now_.noise;
         const bool worthwhile = best.fall > chance;
         if (worthwhile) {
-            const double enough = best.fall - chance * std::clamp(RIDGE_COST * memory / taps_, 1.0,
-                                                                  RIDGE_COST * LONGEST_MEMORY);
+            // Only the share of the error that the solution leaves is noise.
+            const double cost = equations.present_cost();
+            const double left = cost > best.fall ? 1 - best.fall / cost : 0;
+            const double enough = best.fall - left * chance *
+                                                  std::clamp(RIDGE_COST * memory / taps_, 1.0,
+                                                             RIDGE_COST * LONGEST_MEMORY);
             now_.ridge = std::min(loading, now_.ridge * RIDGE_STEP);
             // Far below every pivot, one ridge is as good as another.
             const bool matters = best.least_pivot < RIDGE_STEP * loading;

@@ -19,7 +19,7 @@ public:
     explicit Equations(const Lines<Sample>& lines)
         : size_(lines.taps), covariance_(lines), r_(size_), steps_(size_),
           factor_(size_ <= MOST_FACTORED_TAPS ? size_ : 0), recent_(size_), motion_(size_),
-          pushed_(size_), levels_(size_), per_level_(size_), move(size_) {}
+          pushed_(size_), before_(size_), levels_(size_), per_level_(size_), move(size_) {}
 
     PUCG_RARE void clear() {
         r_.clear();
@@ -32,8 +32,11 @@ public:
         recent_.clear();
         motion_.clear();
         pushed_.clear();
+        cost_ = 0;
     }
-    void archive(Archive& archive) { archive(r_, steps_, recent_, motion_, pushed_, peaks_); }
+    void archive(Archive& archive) {
+        archive(r_, steps_, recent_, motion_, pushed_, peaks_, cost_);
+    }
 
     // From the other precision. A little is added to R, which rounding may have left indefinite.
     template <class Other>
@@ -49,6 +52,7 @@ public:
             pushed_.set(j, converted(other.pushed_[j]));
         }
         std::copy_n(other.peaks_, max_inputs + 1, peaks_);
+        cost_ = other.cost_;
         steps_.turn();
     }
 
@@ -61,8 +65,9 @@ public:
     PUCG_INLINE Real energy_of_motion() const { return motion_.inner(pushed_, size_); }
 
     // Adds the block, and opens its steps. `anchor` adds so many times R's level to its diagonal.
-    PUCG_INLINE void add(const Block<Sample>& block, Real decay, Real weight, Real anchor,
-                         Real fade, Real mass, Real ridge) {
+    PUCG_INLINE void add(const Block<Sample>& block, double error, Real decay, Real weight,
+                         Real anchor, Real fade, Real mass, Real ridge) {
+        cost_ = decay * cost_ + weight * error;
         covariance_.add(block, decay, weight, r_);
         measure_levels(block.lines, decay, anchor);
         ridge_ = ridge, fade_ = fade, emphasis_ = fade / weight, push_ = emphasis_ / mass;
@@ -72,13 +77,14 @@ public:
             const Pack residual = g.load(i).scaled(decay) + pull.load(i).scaled(weight);
             const Pack recent = recent_.load(i).scaled(decay);
             recent_.store(i, recent);
-            pushed_.store(i, pushed_.load(i).scaled(fade) + residual.scaled(push_));
+            before_.store(i, residual);
             g.store(i, residual - recent.scaled(ridge));
             move.store(i, {});
         }
     }
     // After the last step.
     PUCG_INLINE void close() {
+        Vector fall{};
         const View<Sample> g = steps_.residual;
         for (int i = 0; i < size_; i += lanes) {
             const Pack recent = held(i);
@@ -86,8 +92,11 @@ public:
             recent_.store(i, recent);
             g.store(i, residual);
             motion_.store(i, motion_.load(i).scaled(fade_) + move.load(i).scaled(emphasis_));
-            pushed_.store(i, pushed_.load(i) - residual.scaled(push_));
+            pushed_.store(i, pushed_.load(i).scaled(fade_) +
+                                 (before_.load(i) - residual).scaled(push_));
+            fall += move.load(i).inner(before_.load(i) + residual);
         }
+        cost_ -= S::total(fall);
     }
 
     // One conjugate-gradient step, which returns the fall in the cost. A rule may thin it.
@@ -127,6 +136,14 @@ public:
             fall += z.load(i).inner(steps_.residual.load(i) + held(i).scaled(ridge_ + tried_) +
                                     z.load(i).scaled(levels_.load(i).re * tried_));
         return {S::total(fall), least_pivot};
+    }
+    // The weighted squared error, after the block's steps so far.
+    PUCG_OUTLINE double present_cost() const {
+        Vector fall{};
+        for (int i = 0; i < size_; i += lanes)
+            fall += move.load(i).inner(before_.load(i) + steps_.residual.load(i) +
+                                       held(i).scaled(ridge_));
+        return cost_ - S::total(fall);
     }
     // Makes the step of the last trial, and keeps its ridge.
     PUCG_OUTLINE void accept() {
@@ -176,7 +193,9 @@ private:
     Cholesky<Sample> factor_;
     Array<Sample> recent_; // the steps within the memory, each times the levels of its time
     Array<Sample> motion_,
-        pushed_; // those steps, with each block's weight undone; R / mass times them
+        pushed_;           // those steps, with each block's weight undone; R / mass times them
+    Array<Sample> before_; // the residual before this block's steps
+    double cost_ = 0;
     Array<Real> levels_, per_level_;
     Real peaks_[max_inputs + 1] = {};
     Real ridge_ = 0, tried_ = 0, fade_ = 0, emphasis_ = 0, push_ = 0;

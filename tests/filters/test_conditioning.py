@@ -67,10 +67,23 @@ def test_the_default_is_least_squares_on_any_input(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="the budget of Cholesky factors is too small from about 200 taps on")
 @pytest.mark.parametrize("seed", range(60, 100))
 def test_larger_filters_are_too(seed):
     check(seed, [32, 64])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_long_filter_reaches_the_noise_on_any_input(seed):
+    rng, taps = np.random.default_rng(seed), 512
+    real, kind = bool(rng.integers(2)), ("bands", "poles", "antennas", "powers")[seed % 4]
+    inputs = int(rng.integers(1, 3)) + (seed % 4 > 1)
+    x = np.array(inputs_of(rng, kind, inputs, 110 * inputs * taps, 10 ** rng.uniform(4, 10), real))
+    x = (x / x.std(axis=1, keepdims=True)).astype("f4" if real else "c8")
+    wide = x.astype(float if real else complex)
+    y = sum(signal.fftconvolve(each, noise(rng, taps, real=real)) for each in wide)[: x.shape[1]]
+    floor = noise(rng, len(y), 10 ** rng.uniform(-8, -4), real)
+    e = pucg.AdaptiveFilter(taps, dtype=x.dtype, inputs=inputs).process(x, y / y.std() + floor)[1]
+    assert mse_db(e[100 * inputs * taps :]) < mse_db(floor) + 1
 
 
 @pytest.mark.parametrize("seed", range(4))

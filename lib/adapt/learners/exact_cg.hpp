@@ -123,7 +123,7 @@ private:
         const double decay = memory_.forget(count, weight * power, lean, block.least_memory);
         now_.mass = decay * now_.mass + weight * amount * (1 + anchor);
         // A canceller's weights change R's size many times over while a step is remembered.
-        equations.add(data, decay, weight, anchor, memory_.fade_of_motion(count),
+        equations.add(data, error, decay, weight, anchor, memory_.fade_of_motion(count),
                       memory_.wary && now_.mass > 0 ? now_.mass : 1,
                       direct_.ridge(settings_.loading));
 

@@ -108,11 +108,11 @@ public:
             (steps_.residual + input * span_).add(move_, {1}, span_);
         }
         const double target = weight * block.targets.energy(count);
+        const double unexplained = target > 0 ? std::min(1.0, error / target) : 1;
+        depth_ = Real(std::min(1.0, std::max(unexplained, NEGLIGIBLE_ERROR) / DEEP_ERROR));
         for (int input = 0; input < inputs_; ++input)
-            dampings_[input] = memory_.wary && target > 0
-                                   ? Real(DAMPING * std::min(1.0, error / target) *
-                                          energies[input] * taps_ / count)
-                                   : 0;
+            dampings_[input] =
+                Real(memory_.wary * DAMPING * unexplained * energies[input] * taps_ / count);
         taper();
         factorise();
         solve(error);
@@ -157,7 +157,9 @@ private:
     }
     void add_cross_spectrum(Wave sum, int stretch, int row, int column) const {
         const Wave a = tapered_[stretch * inputs_ + row], b = tapered_[stretch * inputs_ + column];
-        const Real scale = now_.scales[stretch];
+        // A little more on the diagonal, or rounding would leave a bin's matrix indefinite.
+        const Real margin = row == column ? 16 * std::numeric_limits<Real>::epsilon() : 0;
+        const Real scale = now_.scales[stretch] * (1 + margin);
         sum.fill([&](int i) PUCG_LAMBDA { return sum[i].plus(a[i].conj().scaled(scale), b[i]); });
     }
     void add_anchor(int input, Real level) const {
@@ -277,26 +279,29 @@ private:
             now_.levels[input] *= decay, now_.peaks[input] *= std::sqrt(decay);
     }
 
-    // Scales each sample by the root of the mean weight of the outputs that it feeds.
+    // Scales each sample by the root of the weight of the outputs that it feeds, on rounded ramps.
     void taper() {
         const Real* const weight = weights(now_.newest);
-        sums_[0] = 0;
-        for (int k = 0; k < pieces_; ++k)
-            sums_[k + 1] = sums_[k] + weight[k];
-        const auto weight_before = [&](int sample) {
-            const int at = std::clamp(sample, 0, span_ - 1);
-            return sums_[at / WEIGHT_PIECE] +
-                   weight[at / WEIGHT_PIECE] * double(at % WEIGHT_PIECE) / WEIGHT_PIECE;
-        };
-        for (int at = 0; at < span_ + now_.filled; at += GROUP) {
-            const int middle = at + GROUP / 2;
-            const double fed = weight_before(middle) - weight_before(middle - span_);
-            const Real scale = std::sqrt(Real(std::max(0.0, fed) / pieces_));
-            for (int input = 0; input < inputs_; ++input) {
-                const View<Sample> x = newest(tapered_, input).time() + at;
-                x.assign(x, scale, GROUP);
+        // Summed from the nearer end, so that the faint edges lose nothing to rounding.
+        const auto scale = [&](int at, Real fed, Real slope) PUCG_LAMBDA {
+            for (int i = at; i < at + WEIGHT_PIECE; i += lanes) {
+                const Vector m = S::ramp() + Real(i), rest = Real(span_ + now_.filled) - m;
+                Vector ramp = (m < rest ? m : rest) * (Real(1) / Real(now_.filled));
+                ramp = ramp < 1 ? ramp : S::splat(1);
+                const Vector mean = (fed + (m - Real(at)) * slope) * (Real(1) / Real(span_));
+                const Vector factor = S::root(S::larger(mean, Vector{}) * ramp * (3 - 2 * ramp));
+                for (int input = 0; input < inputs_; ++input) {
+                    const View<Sample> x = newest(tapered_, input).time();
+                    x.store(i, x.load(i).scaled(factor));
+                }
             }
-        }
+        };
+        Real fed = 0;
+        for (int k = 0; k < pieces_; fed += WEIGHT_PIECE * weight[k++])
+            scale(k * WEIGHT_PIECE, fed, weight[k]);
+        fed = 0;
+        for (int k = now_.filled / WEIGHT_PIECE - 1; k >= 0; --k)
+            scale(span_ + k * WEIGHT_PIECE, fed += WEIGHT_PIECE * weight[k], -weight[k]);
         for (int input = 0; input < inputs_; ++input)
             newest(tapered_, input).forward(transform_);
     }
@@ -308,7 +313,8 @@ private:
             const Wave sum = factors_[k], past = past_[k];
             const int row = k / inputs_, column = k % inputs_;
             const Real floor =
-                row == column ? Real(SPECTRUM_FLOOR) * now_.peaks[row] + dampings_[row] : 0;
+                row == column ? depth_ * Real(SPECTRUM_FLOOR) * now_.peaks[row] + dampings_[row]
+                              : 0;
             sum.fill([&](int i) PUCG_LAMBDA { return Bins{past[i].re + floor, past[i].im}; });
             for_stretches([&](int stretch) { add_cross_spectrum(sum, stretch, row, column); });
         }
@@ -355,7 +361,7 @@ private:
             from_taps(p + input * span_, work_[input]);
         for (int row = 0; row < inputs_; ++row) {
             const Wave sum = work_[inputs_ + row], own = work_[row];
-            const Real loading = loading_ * now_.peaks[row] + dampings_[row];
+            const Real loading = depth_ * loading_ * now_.peaks[row] + dampings_[row];
             sum.fill([&](int i) PUCG_LAMBDA { return own[i].scaled(loading); });
             for (int column = 0; column < inputs_; ++column)
                 add_product(sum, past_[row * inputs_ + column], work_[column], false);
@@ -385,9 +391,12 @@ private:
         const double worthwhile = error * LONG_WORTHWHILE_STEP * (memory_.young() ? 0.01 : 1);
         move_.clear();
         steps_.turn();
-        for (int k = 0; k < MOST_STEPS / (memory_.young() ? 1 : 2); ++k) {
+        for (int k = 0; k < MOST_STEPS; ++k) {
             precondition();
-            if (!(steps_.step(move_, [&](auto p, auto q) { multiply(p, q); }) > worthwhile))
+            // g^H z estimates all that is left to gain, of which one step may take very little.
+            const Real remaining = steps_.residual.inner(steps_.direction, inputs_ * span_);
+            steps_.step(move_, [&](auto p, auto q) { multiply(p, q); });
+            if (!(remaining > worthwhile))
                 break;
         }
         // What the damping held back is still owed.
@@ -397,7 +406,7 @@ private:
 
     const Transform<Real>& transform_;
     const int inputs_, taps_, span_, pieces_, bins_;
-    Real loading_ = 0, dampings_[max_inputs] = {};
+    Real loading_ = 0, depth_ = 1, dampings_[max_inputs] = {};
     Memory memory_;
     ConjugateSteps<Sample> steps_;
     Array<Sample> move_;

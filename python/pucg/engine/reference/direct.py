@@ -36,6 +36,9 @@ class DirectSolver:
         least = min(equations.least_ridge, loading)
         (best, pivot), chance = attempt(least), self.taps * self.noise
         if worthwhile := best > chance:
+            # Only the share of the error that the solution leaves is noise.
+            cost = equations.present_cost()
+            chance *= 1 - best / cost if cost > best else 0
             enough = best - chance * max(
                 1, t.RIDGE_COST * min(memory / self.taps, t.LONGEST_MEMORY)
             )

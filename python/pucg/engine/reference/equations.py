@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from pucg.engine.reference.learner import ConjugateSteps
-from pucg.engine.reference.lines import Block, inner
+from pucg.engine.reference.lines import Block, energy, inner
 from pucg.settings import tuning as t
 
 
@@ -34,6 +34,7 @@ class Equations:
     def settle(self) -> None:
         """The present taps are taken for the solution."""
         self.cg = ConjugateSteps(np.zeros_like(self.R[0]))
+        self.cost = 0.0  # J = Σ weight · |d - Uw|², at the taps that the block began with
         # The steps within the memory: times the levels of their time; with each block's weight
         # undone; and R / mass times the latter.
         self.recent, self.motion, self.pushed = np.zeros((3, len(self.R)), self.R.dtype)
@@ -50,7 +51,7 @@ class Equations:
 
     def take(self, block: Block) -> None:
         self.U = block.regressors.astype(self.R.dtype)
-        self.pull = block.errors @ self.U.conj()
+        self.pull, self.error = block.errors @ self.U.conj(), energy(block.errors)
 
     def against_motion(self) -> tuple[float, float]:
         """The block's pull along the recent steps, and those steps' energy under R."""
@@ -62,6 +63,7 @@ class Equations:
         self._measure_levels(decay, anchor)
         # The taps stood still over the block, so g stays the true residual.
         self.before = decay * self.cg.residual + weight * self.pull
+        self.cost = decay * self.cost + weight * self.error
         self.recent, self.move, self.ridge = decay * self.recent, np.zeros_like(self.pull), ridge
         self.cg.residual = self.before - ridge * self._held()
 
@@ -69,6 +71,7 @@ class Equations:
         """Returns the block's step."""
         self.cg.residual = self.cg.residual + self.ridge * self._held()
         self.recent = self._held()
+        self.cost -= inner(self.move, self.before + self.cg.residual)
         self.motion = fade * (self.motion + self.move / weight)
         self.pushed = fade * (self.pushed + (self.before - self.cg.residual) / (weight * mass))
         return self.move
@@ -97,6 +100,11 @@ class Equations:
         )
         fall = inner(z, g + (self.ridge + ridge) * held + ridge * self.levels * z)
         return fall, min(1.0, float((factor.diagonal().real ** 2 / self.levels[used]).min()))
+
+    def present_cost(self) -> float:
+        """J after the block's steps so far."""
+        residual = self.cg.residual + self.ridge * self._held()
+        return self.cost - inner(self.move, self.before + residual)
 
     def accept(self) -> None:
         """Make the step of the last trial, and keep its ridge."""

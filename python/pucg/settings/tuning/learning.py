@@ -139,6 +139,9 @@ EXACT_STRETCHES = 3
 WEIGHT_PIECE = 64
 # The preconditioner leaves alone what lies this far below the mean of the spectrum.
 SPECTRUM_FLOOR = 0.01
+# Below this share of d, the error may come from weaker bands. That floor and the diagonal loading
+# then fall with it.
+DEEP_ERROR = 1e-3
 # While nothing is cancelled yet, a step is held back as if by this many white samples a tap.
 # Otherwise the first word is fitted exactly, and the second comes out louder than it went in.
 DAMPING = 0.1

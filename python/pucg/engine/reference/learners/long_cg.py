@@ -121,8 +121,10 @@ class LongCGLearner(Learner):
         self.peaks = np.maximum(self.peaks, self.levels)
         self.cg.residual += self._to_taps(newest.exact.conj() * spectrum)
         target = weight * energy(block.targets)
-        unexplained = min(1, error / target) if memory.wary and target > 0 else 0
-        move = self._solve(error, t.DAMPING * unexplained * energies * self.taps / count)
+        unexplained = min(1, error / target) if target > 0 else 1
+        dampings = memory.wary * t.DAMPING * unexplained * energies * self.taps / count
+        depth = min(1, max(unexplained, t.NEGLIGIBLE_ERROR) / t.DEEP_ERROR)
+        move = self._solve(error, dampings, depth)
         w += move.T.ravel()
         self.motion = memory.fade_of_motion(count) * (self.motion + self._forward(move) / weight)
 
@@ -176,17 +178,16 @@ class LongCGLearner(Learner):
         self.levels, self.peaks = decay * self.levels, decay**0.5 * self.peaks
 
     def _taper(self, weights: np.ndarray) -> np.ndarray:
-        """For each sample, the root of the mean weight of the outputs that it feeds."""
-        before = np.append(0, np.cumsum(weights.repeat(PIECE)))
-        middles = np.arange(t.GROUP // 2, 2 * self.span, t.GROUP)
-        fed = (
-            before[np.minimum(middles, self.span - 1)]
-            - before[np.clip(middles - self.span, 0, self.span - 1)]
-        )
-        return np.sqrt(np.maximum(0, fed) / self.span).repeat(t.GROUP)
+        """For each sample, the root of the weight of the outputs that it feeds. Its ramps are
+        rounded, so that strong bands do not leak into weak ones."""
+        before, m = np.append(0, np.cumsum(weights.repeat(PIECE))), np.arange(2 * self.span)
+        fed = before[np.minimum(m, self.span)] - before[np.maximum(m - self.span, 0)]
+        ramp = np.clip(np.minimum(m, self.span + self.filled - m) / self.filled, 0, 1)
+        return np.sqrt(np.maximum(0, fed) / self.span * ramp * (3 - 2 * ramp))
 
-    def _solve(self, error: float, dampings: np.ndarray) -> np.ndarray:
-        floors = t.SPECTRUM_FLOOR * self.peaks + dampings + (self.peaks == 0)
+    def _solve(self, error: float, dampings: np.ndarray, depth: float) -> np.ndarray:
+        """`depth` scales the loading, of R and of the preconditioner."""
+        floors = depth * t.SPECTRUM_FLOOR * self.peaks + dampings + (self.peaks == 0)
         spectra = (
             self.past
             + sum(each.cross_spectra() for each in self.stretches)
@@ -197,7 +198,7 @@ class LongCGLearner(Learner):
             if self.inputs == 1
             else np.linalg.inv(spectra.transpose(2, 0, 1)).transpose(1, 2, 0)
         )
-        loadings = (self.settings.loading * self.peaks + dampings)[:, None]
+        loadings = (depth * self.settings.loading * self.peaks + dampings)[:, None]
 
         def multiply(p: np.ndarray) -> np.ndarray:
             spectrum = self._forward(p)
@@ -212,9 +213,12 @@ class LongCGLearner(Learner):
         # A young fit's error is mostly its own, so it has far more to gain than it shows.
         worthwhile = error * t.LONG_WORTHWHILE_STEP * (0.01 if self.memory.young else 1)
         move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
-        for _ in range(t.MOST_STEPS // (1 if self.memory.young else 2)):
+        for _ in range(t.MOST_STEPS):
             direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
-            if not self.cg.step(move, direction, multiply) > worthwhile:
+            # gᴴz estimates all that is left to gain, of which one step may take very little.
+            remaining = inner(self.cg.residual, direction)
+            self.cg.step(move, direction, multiply)
+            if not remaining > worthwhile:
                 break
         self.cg.residual += dampings[:, None] * move  # what the damping held back is still owed
         return move
