@@ -18,8 +18,10 @@ class Disturbance {
 public:
     // The error of the taps is itself a line for about as long as they are.
     explicit Disturbance(int taps)
-        : trial_(TONE_TRIAL + 2 * taps / interval), steady_(interval), residuals_(TONE_SEARCH),
-          estimates_(interval), rotors_(MOST_TONES * interval), spectrum_(TONE_SEARCH) {}
+        : trial_(TONE_TRIAL + 2 * taps / interval),
+          widest_(std::min(TONE_GAIN, TONE_GAIN_TAPS / taps)), steady_(interval),
+          residuals_(TONE_SEARCH), estimates_(interval), rotors_(MOST_TONES * interval),
+          spectrum_(TONE_SEARCH) {}
 
     void reset() {
         now_ = State();
@@ -27,7 +29,8 @@ public:
     }
     void archive(Archive& archive) { archive(now_, steady_, residuals_, estimates_, rotors_); }
 
-    bool present() const { return now_.present; }
+    // Whether much of the residual lies at the frequency of a tone.
+    bool narrowband() const { return now_.narrowband; }
     // From this output on, to the end of its frame.
     View<Sample> steady(std::int64_t clock) const { return steady_ + clock % interval; }
     // Where the loop leaves the frame that holds this output: d - steady - y, and y.
@@ -59,11 +62,37 @@ public:
 
 private:
     struct Tone {
-        double frequency = 0, phase = 0;    // radians
-        Phasor amplitude = 0, echo = 0;     // in d, and its mean in y
-        double echo_power = 0, scatter = 0; // the second is of the amplitude's changes
-        int held = 0;                       // intervals on end in which it stood out
+        double frequency = 0, phase = 0;               // radians
+        Phasor amplitude = 0, echo = 0;                // in d, and its mean in y
+        double echo_power = 0, scatter = 0;            // the second is of the amplitude's changes
+        int held = 0;                                  // intervals on end in which it stood out
+        double overlap = 0;                            // of y with the error in the amplitude
+        double of_phase = 0, of_both = 0, of_rate = 0; // the Kalman filter's covariance
         bool tracked = false, used = false;
+
+        // The part of y's amplitude that is a fit to the tone, and no echo.
+        Phasor wrongly_cancelled(Phasor found, Phasor in_y) {
+            echo += (in_y - echo) / double(TONE_TRIAL);
+            echo_power += (std::norm(in_y) - echo_power) / TONE_TRIAL;
+            if (amplitude != 0.0)
+                overlap +=
+                    (std::real(std::conj(in_y) * (amplitude - found)) - overlap) / TONE_TRIAL;
+            return echo_power > 0 ? in_y * std::clamp(overlap / echo_power, 0.0, 1.0) : 0;
+        }
+        // Corrects the frequency, and returns the gain for the amplitude.
+        double steer(Phasor found, double widest) {
+            if (!held) {
+                of_phase = 1, of_both = 0, of_rate = square(two_pi * interval / TONE_SEARCH) / 12;
+                return 1;
+            }
+            of_phase += 2 * of_both + of_rate, of_both += of_rate, of_rate += TONE_WANDER;
+            const double spread = of_phase + 4 * TONE_WANDER / square(square(widest)) +
+                                  scatter / std::norm(amplitude);
+            const double gain = of_phase / spread, rate_gain = of_both / spread;
+            of_rate -= rate_gain * of_both, of_both *= 1 - gain, of_phase *= 1 - gain;
+            frequency += rate_gain * std::arg(found / amplitude) / interval;
+            return gain;
+        }
     };
 
     int used() const {
@@ -82,6 +111,7 @@ private:
     }
 
     void update(View<Sample> left) {
+        now_.narrowband = false;
         const double power = left.energy(interval) / interval;
         // Whether taking them off has made things worse, as when one has stopped.
         const bool harmful =
@@ -90,26 +120,25 @@ private:
             Tone& tone = now_.tones[k];
             if (k && !tone.tracked)
                 continue;
-            const Phasor found = correlation(left, k) + (tone.used ? tone.amplitude : 0);
-            const Phasor change = found - tone.amplitude;
-            if (k && tone.amplitude != 0.0)
-                tone.frequency +=
-                    square(TONE_GAIN) / 4 * std::arg(found / tone.amplitude) / interval;
-            tone.amplitude += change * (tone.held && !harmful ? TONE_GAIN : 1);
-            tone.scatter += tone.held ? (std::norm(change) - tone.scatter) * 2 / TONE_TRIAL : 0;
+            const Phasor unexplained = correlation(left, k);
+            Phasor found = unexplained + (tone.used ? tone.amplitude : 0);
+            double gain = TONE_GAIN;
             bool in_input = now_.constant_input;
             if (k) {
-                const Phasor echo = correlation(estimates_, k);
-                tone.echo += (echo - tone.echo) / double(TONE_TRIAL);
-                tone.echo_power += (std::norm(echo) - tone.echo_power) / TONE_TRIAL;
-                in_input = std::norm(tone.echo) > tone.echo_power / 4;
+                now_.narrowband |= std::norm(unexplained) > TONE_SHARE * power;
+                found += tone.wrongly_cancelled(found, correlation(estimates_, k));
+                gain = tone.steer(found, widest_);
+                in_input = std::norm(tone.echo) > tone.echo_power / 2;
             }
+            const Phasor change = found - tone.amplitude;
+            tone.amplitude += change * (tone.held && !harmful ? gain : 1);
+            tone.scatter += tone.held ? (std::norm(change) - tone.scatter) * 2 / TONE_TRIAL : 0;
             const bool stands = std::norm(tone.amplitude) > TONE_SHARE * power && !harmful;
             tone.held = stands ? std::min(tone.held + 1, trial_) : 0;
             // DC needs no long trial if it is most of what is left.
             const bool plain = k == 0 && tone.held > 1 && std::norm(found) > power / 2;
             const bool steady = tone.held == trial_ && std::norm(tone.amplitude) > 4 * tone.scatter;
-            tone.used = stands && !in_input && ((k == 0 && tone.used) || plain || steady);
+            tone.used = stands && !in_input && (tone.used || plain || steady);
         }
     }
 
@@ -146,6 +175,13 @@ private:
         const double frequency = -std::atan2(spectrum_[peak].im, spectrum_[peak].re);
         if (std::abs(frequency) < two_pi / TONE_SEARCH)
             return false;
+        // An interval cannot tell apart two tones this close.
+        for (const Tone& tone : now_.tones) {
+            const double apart = S::complex ? std::remainder(tone.frequency - frequency, two_pi)
+                                            : std::abs(tone.frequency) - std::abs(frequency);
+            if (tone.tracked && std::abs(apart) < two_pi / (2 * interval))
+                return true;
+        }
         *free = Tone();
         free->frequency = frequency, free->tracked = true;
         return true;
@@ -180,13 +216,14 @@ private:
 
     const Transform<Real>& transform_ = shared_transform();
     const int trial_; // intervals
+    const double widest_;
     Array<Sample> steady_, residuals_, estimates_;
     Array<Complex> rotors_, spectrum_;
     struct State {
         Tone tones[MOST_TONES]; // the first is DC
         Scalar means[max_inputs] = {};
         std::int64_t clean = 0, search_at = 0;
-        bool present = false, constant_input = false;
+        bool present = false, narrowband = false, constant_input = false;
     } now_;
 };
 

@@ -33,6 +33,7 @@ struct DriftLoop {
     }
     // True once, when it has had time to lock.
     bool just_locked() { return std::exchange(locked_, false); }
+    void abstain() { votes_ = 0; }
     void shift(double by) { value += by, mark_ += by; }
     void sleep() { awake = false, rate = votes_ = 0; }
 

@@ -377,6 +377,9 @@ private:
     }
     PUCG_INLINE void follow_drift() {
         const bool learning = clean_for(FRAME);
+        // A narrowband error keeps its sign from window to window, whatever the clock does.
+        if (disturbance_.narrowband())
+            drift_.clock.abstain();
         if (learning)
             drift_.update(targets_, estimates_);
         // The statistics so far are of a path that slid through the filter.

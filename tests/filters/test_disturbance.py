@@ -93,6 +93,20 @@ def test_dc_and_hum_cost_little_and_stay_in_the_output(name, num_taps):
         assert found < mse_db((echo - through(taps, x))[96_000:]) - 10
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    ("num_taps", "hertz", "wander"),
+    [(1024, 50, 0), (1024, 50, 0.1), (1024, 1000, 0), (2048, 50, 0)],
+)
+def test_hum_above_the_echo_leaves_it_cancelled(num_taps, hertz, wander, seed):
+    rng, seconds = np.random.default_rng(seed), np.arange(192_000) / 16000
+    x = words(rng, len(seconds), 1e-3)
+    echo = echo_of(rng, x, num_taps)
+    hum = 3 * 2**0.5 * np.sin(2 * np.pi * hertz * seconds + 10 * wander * np.sin(0.628 * seconds))
+    rest = echo.std() * (hum + 0.018 * rng.standard_normal(len(x)))
+    assert mse_db((left(num_taps, x, echo + rest) - rest)[96_000:]) < mse_db(echo) - 35
+
+
 @pytest.mark.parametrize("frequency", [0, 0.003, 0.1])
 def test_a_line_that_x_has_is_cancelled_whatever_its_path_does(frequency):
     rng, n = np.random.default_rng(3), np.arange(60_000)

@@ -1,6 +1,6 @@
 """The steady part of what d holds besides the echo: DC, and tones such as mains hum.
 
-Each is followed by a phase-locked loop on the residual, and taken off what the learners and the
+Each is followed by a Kalman filter on the residual, and taken off what the learners and the
 tests see, but not off the output. A line that x has too is left to the taps.
 """
 
@@ -27,6 +27,37 @@ class Tone:
     scatter: float = 0.0  # of the amplitude's changes
     held: int = 0  # intervals on end in which it stood out
     used: bool = False
+    overlap: float = 0.0  # of y with the error in the amplitude
+    of_phase: float = 0.0  # the Kalman filter's covariance, of phase and frequency
+    of_both: float = 0.0
+    of_rate: float = 0.0
+
+    def wrongly_cancelled(self, found: complex, in_y: complex) -> complex:
+        """The part of y's amplitude that is a fit to the tone, and no echo. Over a few filter
+        lengths, taps can fit any tone, and the residual alone would then misjudge it."""
+        self.echo += (in_y - self.echo) / t.TONE_TRIAL
+        self.echo_power += (abs(in_y) ** 2 - self.echo_power) / t.TONE_TRIAL
+        if self.amplitude:
+            now = (in_y.conjugate() * (self.amplitude - found)).real
+            self.overlap += (now - self.overlap) / t.TONE_TRIAL
+        return in_y * min(max(self.overlap / self.echo_power, 0), 1) if self.echo_power > 0 else 0j
+
+    def steer(self, found: complex, widest: float) -> float:
+        """Correct the frequency, and return the gain for the amplitude. The measurement's variance
+        has a floor, at which the gain settles to `widest`."""
+        if not self.held:
+            self.of_phase, self.of_both = 1.0, 0.0
+            self.of_rate = (2 * pi * INTERVAL / t.TONE_SEARCH) ** 2 / 12
+            return 1.0
+        self.of_phase += 2 * self.of_both + self.of_rate
+        self.of_both += self.of_rate
+        self.of_rate += t.TONE_WANDER
+        noise = 4 * t.TONE_WANDER / widest**4 + self.scatter / abs(self.amplitude) ** 2
+        gain, rate_gain = (each / (self.of_phase + noise) for each in (self.of_phase, self.of_both))
+        self.of_rate -= rate_gain * self.of_both
+        self.of_phase, self.of_both = (1 - gain) * self.of_phase, (1 - gain) * self.of_both
+        self.frequency += rate_gain * phase(found / self.amplitude) / INTERVAL
+        return gain
 
     def rotors(self) -> np.ndarray:
         return np.exp(1j * (self.phase + self.frequency * np.arange(INTERVAL)))
@@ -36,10 +67,12 @@ class Disturbance:
     def __init__(self, taps: int, inputs: int, dtype: np.dtype) -> None:
         # Intervals. The error of the taps is itself a line for about as long as they are.
         self.trial = t.TONE_TRIAL + 2 * taps // INTERVAL
+        self.widest = min(t.TONE_GAIN, t.TONE_GAIN_TAPS / taps)
         self.steady, self.estimates = np.zeros((2, INTERVAL), dtype)
         self.residuals, self.real = np.zeros(t.TONE_SEARCH, dtype), dtype.kind == "f"
         self.tones = [Tone()]  # the first is DC
         self.means = np.zeros(inputs, dtype)
+        self.narrowband = False  # much of the residual lies at the frequency of a tone
         self.clean, self.search_at, self.constant_input = 0, 0, False
 
     def see_inputs(self, means: np.ndarray, levels: np.ndarray) -> None:
@@ -67,30 +100,28 @@ class Disturbance:
         return sum(tone.used for tone in self.tones) > before
 
     def _update(self, left: np.ndarray) -> None:
-        power = energy(left) / INTERVAL
+        power, self.narrowband = energy(left) / INTERVAL, False
         # Whether taking them off has made things worse, as when one has stopped.
         harmful = 2 * inner(left, self.steady) + energy(self.steady) < 0
         for k, tone in enumerate(self.tones):
             probe = tone.rotors() * (2 if k and self.real else 1) / INTERVAL
-            found = complex(np.vdot(probe, left)) + tone.used * tone.amplitude
-            if k and tone.amplitude:
-                tone.frequency += t.TONE_GAIN**2 / 4 * phase(found / tone.amplitude) / INTERVAL
+            unexplained = complex(np.vdot(probe, left))
+            found = unexplained + tone.used * tone.amplitude
+            gain, in_input = t.TONE_GAIN, self.constant_input
+            if k:
+                self.narrowband |= abs(unexplained) ** 2 > t.TONE_SHARE * power
+                found += tone.wrongly_cancelled(found, complex(np.vdot(probe, self.estimates)))
+                gain = tone.steer(found, self.widest)
+                in_input = abs(tone.echo) ** 2 > tone.echo_power / 2
             if tone.held:
                 tone.scatter += (abs(found - tone.amplitude) ** 2 - tone.scatter) * 2 / t.TONE_TRIAL
-            gain = t.TONE_GAIN if tone.held and not harmful else 1
-            tone.amplitude += gain * (found - tone.amplitude)
-            in_input = self.constant_input
-            if k:
-                echo = complex(np.vdot(probe, self.estimates))
-                tone.echo += (echo - tone.echo) / t.TONE_TRIAL
-                tone.echo_power += (abs(echo) ** 2 - tone.echo_power) / t.TONE_TRIAL
-                in_input = abs(tone.echo) ** 2 > tone.echo_power / 4
+            tone.amplitude += (gain if tone.held and not harmful else 1) * (found - tone.amplitude)
             stands = abs(tone.amplitude) ** 2 > t.TONE_SHARE * power and not harmful
             tone.held = min(tone.held + 1, self.trial) if stands else 0
             # DC needs no long trial if it is most of what is left.
             plain = k == 0 and tone.held > 1 and abs(found) ** 2 > power / 2
             steady = tone.held == self.trial and abs(tone.amplitude) ** 2 > 4 * tone.scatter
-            tone.used = stands and not in_input and ((k == 0 and tone.used) or plain or steady)
+            tone.used = stands and not in_input and (tone.used or plain or steady)
 
     def _search(self) -> bool:
         """Give the strongest line of the residual a place, if there is one."""
@@ -107,5 +138,9 @@ class Disturbance:
         # Between two bins, a line shows less than half of its power.
         if not shares.max() > t.TONE_SHARE / 4 or abs(frequency) < 2 * pi / size:
             return False
-        self.tones.append(Tone(frequency))
+        # An interval cannot tell apart two tones this close.
+        images = (frequency, -frequency) if self.real else (frequency,)
+        gaps = (remainder(tone.frequency - f, 2 * pi) for tone in self.tones[1:] for f in images)
+        if all(abs(gap) >= pi / INTERVAL for gap in gaps):
+            self.tones.append(Tone(frequency))
         return True

@@ -275,6 +275,9 @@ class FilterLoop:
 
     def _follow_drift(self) -> None:
         carrier, learning = self.drift.carrier, self._clean_for(FRAME)
+        # A narrowband error keeps its sign from window to window, whatever the clock does.
+        if self.disturbance.narrowband:
+            self.drift.clock.votes = 0
         if learning:
             self.drift.update(self.targets, self.estimates)
         clock = self.drift.clock

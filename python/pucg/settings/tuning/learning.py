@@ -92,8 +92,13 @@ TONE_INTERVAL = 256
 TONE_SEARCH = 2048
 # With DC. Mains hum seldom has more strong harmonics.
 MOST_TONES = 8
-# The loop's gain, whose pull-in range is half a bin of that transform.
+# The most that an interval moves a settled amplitude. With more taps than TONE_GAIN_TAPS over this,
+# the gain falls, so that the loop stays narrower than the filter's resolution.
 TONE_GAIN = 0.4
+TONE_GAIN_TAPS = 400.0
+# The variance of a tone's change of frequency, in radians an interval: 0.25 Hz in a second at
+# 16 kHz.
+TONE_WANDER = 1e-5
 # A line counts once it has had this share of the residual's power for so many intervals on end.
 # Noise puts 1/256 of its power into one line.
 TONE_SHARE = 0.0625
