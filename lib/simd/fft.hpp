@@ -29,103 +29,88 @@ public:
     }
 
     void forward(View<Complex> x, int bins, int node = 1) const {
-        if (bins == 2 * lanes)
-            return split_pair(x, node);
-        if (bins == 4 * lanes) {
-            pass(x, bins / 2, [&](Pack* v) PUCG_LAMBDA { split(v[0], v[1], roots_[node]); }, Two{});
-            split_pair(x, 2 * node);
-            return split_pair(x + 2 * lanes, 2 * node + 1);
-        }
-        const Scalar both = roots_[node], low = roots_[2 * node], high = roots_[2 * node + 1];
-        const auto twice = [&](Pack* v) PUCG_LAMBDA {
-            split(v[0], v[2], both), split(v[1], v[3], both);
-            split(v[0], v[1], low), split(v[2], v[3], high);
-        };
-        pass(x, bins / 4, twice, Four{});
-        for (int k = 0; k < 4; ++k)
-            forward(x + k * (bins / 4), bins / 4, 4 * node + k);
+        int size = bins;
+        if (has_odd_pass(bins))
+            pass<2, true>(x, bins, size, node), size /= 2, node *= 2;
+        for (; size > (bins > cached ? cached : lanes); size /= 4, node *= 4)
+            pass<4, true>(x, bins, size, node);
+        if (size == lanes)
+            return lane_passes<true>(x, bins, node);
+        for (int at = 0; at < bins; at += size)
+            forward(x + at, size, node++);
     }
 
     // Gives `bins` times the signal.
     void inverse(View<Complex> x, int bins, int node = 1) const {
-        if (bins == 2 * lanes)
-            return join_pair(x, node);
-        if (bins == 4 * lanes) {
-            join_pair(x, 2 * node);
-            join_pair(x + 2 * lanes, 2 * node + 1);
-            return pass(
-                x, bins / 2, [&](Pack* v) PUCG_LAMBDA { join(v[0], v[1], roots_[node]); }, Two{});
-        }
-        for (int k = 0; k < 4; ++k)
-            inverse(x + k * (bins / 4), bins / 4, 4 * node + k);
-        const Scalar both = roots_[node], low = roots_[2 * node], high = roots_[2 * node + 1];
-        const auto twice = [&](Pack* v) PUCG_LAMBDA {
-            join(v[0], v[1], low), join(v[2], v[3], high);
-            join(v[0], v[2], both), join(v[1], v[3], both);
-        };
-        pass(x, bins / 4, twice, Four{});
+        int size = bins > cached ? cached : lanes, first = node * (bins / size);
+        if (size == lanes)
+            lane_passes<false>(x, bins, first);
+        for (int at = 0; at < bins && size > lanes; at += size)
+            inverse(x + at, size, first + at / size);
+        while (4 * size <= bins)
+            pass<4, false>(x, bins, size *= 4, first /= 4);
+        if (has_odd_pass(bins))
+            pass<2, false>(x, bins, bins, node);
     }
 
 private:
-    using Two = std::integral_constant<int, 2>;
-    using Four = std::integral_constant<int, 4>;
+    // A part of this size stays in the first-level cache through all its passes.
+    static constexpr int cached = lanes * (lanes == 16 ? 64 : 256);
 
-    template <class Root>
-    static PUCG_INLINE void split(Pack& low, Pack& high, Root root) {
-        const Pack turned = high * root;
-        high = low - turned;
-        low = low + turned;
-    }
-    template <class Root>
-    static PUCG_INLINE void join(Pack& low, Pack& high, Root root) {
-        const Pack difference = low - high;
-        low = low + high;
-        high = difference * root.conj();
-    }
-    template <class Butterfly, class Radix>
-    static PUCG_INLINE void pass(View<Complex> x, int distance, Butterfly butterfly, Radix) {
-        for (int i = 0; i < distance; i += lanes) {
-            Pack values[Radix::value];
-            PUCG_UNROLL
-            for (int k = 0; k < Radix::value; ++k)
-                values[k] = x.load(i + k * distance);
-            butterfly(values);
-            PUCG_UNROLL
-            for (int k = 0; k < Radix::value; ++k)
-                x.store(i + k * distance, values[k]);
-        }
+    static bool has_odd_pass(int bins) { return __builtin_ctz(bins / lanes) % 2; }
+
+    template <bool Forward, class Root>
+    static PUCG_INLINE void butterfly(Pack& low, Pack& high, Root root) {
+        const Pack other = Forward ? high * root : high, difference = low - other;
+        low = low + other;
+        high = Forward ? difference : difference * root.conj();
     }
 
-    // The last passes stay in two vectors. Weaving them puts lane m in child m % Nodes.
-    template <int Nodes>
-    PUCG_INLINE Pack roots(int node) const {
-        const Pack some = roots_.load(node * Nodes);
-        return {S::template cycled<Nodes>(some.re), S::template cycled<Nodes>(some.im)};
-    }
-    template <int Nodes = 1>
-    PUCG_INLINE void split_lanes(Pack& a, Pack& b, int node) const {
-        split(a, b, roots<Nodes>(node));
-        if constexpr (Nodes < lanes) {
-            const Pack low{S::template weave<0>(a.re, b.re), S::template weave<0>(a.im, b.im)};
-            b = {S::template weave<lanes / 2>(a.re, b.re),
-                 S::template weave<lanes / 2>(a.im, b.im)};
-            split_lanes<2 * Nodes>(a = low, b, node);
+    // One or two levels of splits, on parts of this size. The first part is this node.
+    template <int Radix, bool Forward>
+    PUCG_INLINE void pass(View<Complex> x, int bins, int size, std::ptrdiff_t node) const {
+        const std::ptrdiff_t distance = size / Radix;
+        const View<Complex> roots = roots_;
+        for (const Real* end = x.re + bins; x.re < end; x = x + (size - distance), ++node) {
+            const Scalar both = roots[node], low = roots[Radix / 2 * node], high{-low.im, low.re};
+            for (const Real* last = x.re + distance; x.re < last; x = x + lanes) {
+                Pack v[4];
+                PUCG_UNROLL
+                for (int k = 0; k < Radix; ++k)
+                    v[k] = x.load(k * distance);
+                if (Radix == 4 && Forward)
+                    butterfly<true>(v[0], v[2], both), butterfly<true>(v[1], v[3], both);
+                butterfly<Forward>(v[0], v[1], low), butterfly<Forward>(v[2], v[3], high);
+                if (Radix == 4 && !Forward)
+                    butterfly<false>(v[0], v[2], both), butterfly<false>(v[1], v[3], both);
+                PUCG_UNROLL
+                for (int k = 0; k < Radix; ++k)
+                    x.store(k * distance, v[k]);
+            }
         }
     }
-    template <int Nodes = lanes>
-    PUCG_INLINE void join_lanes(Pack& a, Pack& b, int node) const {
-        join(a, b, roots<Nodes>(node));
-        if constexpr (Nodes > 1) {
-            const Pack even{S::template pick<0, 2>(a.re, b.re), S::template pick<0, 2>(a.im, b.im)};
-            b = {S::template pick<1, 2>(a.re, b.re), S::template pick<1, 2>(a.im, b.im)};
-            join_lanes<Nodes / 2>(a = even, b, node);
+
+    // The splits within a vector, on two vectors at a time. `node` is the first vector. A level
+    // gets a pass of its own, since its chain of operations is as long as a processor can overlap.
+    template <bool Forward, int Run = lanes / 2>
+    PUCG_INLINE void lane_passes(View<Complex> x, int bins, int node) const {
+        if constexpr (!Forward && Run > 1)
+            lane_passes<false, Run / 2>(x, bins, 2 * node);
+        View<Complex> roots = roots_ + node;
+        for (std::ptrdiff_t i = 0, end = bins; i < end;
+             i += 2 * lanes, roots = roots + lanes / Run) {
+            Pack a = x.load(i), b = x.load(i + lanes);
+            const Pack some = roots.load(0);
+            if (Forward)
+                S::template exchange<Run>(a, b);
+            butterfly<Forward>(
+                a, b, Pack{S::template spread<Run>(some.re), S::template spread<Run>(some.im)});
+            if (!Forward)
+                S::template exchange<Run>(a, b);
+            x.store(i, a), x.store(i + lanes, b);
         }
-    }
-    PUCG_INLINE void split_pair(View<Complex> x, int node) const {
-        pass(x, lanes, [&](Pack* v) PUCG_LAMBDA { split_lanes(v[0], v[1], node); }, Two{});
-    }
-    PUCG_INLINE void join_pair(View<Complex> x, int node) const {
-        pass(x, lanes, [&](Pack* v) PUCG_LAMBDA { join_lanes(v[0], v[1], node); }, Two{});
+        if constexpr (Forward && Run > 1)
+            lane_passes<true, Run / 2>(x, bins, 2 * node);
     }
 
     Array<Complex> roots_;
@@ -152,6 +137,12 @@ struct Signal {
         const View<Complex> to = spectrum();
         for (int i = 0, end = bins; i < end; i += Simd<Sample>::lanes)
             to.store(i, bin(i));
+    }
+    template <class Bin>
+    PUCG_INLINE void fill_real(Bin bin) const {
+        Real* const to = parts;
+        for (int i = 0, end = bins; i < end; i += Simd<Sample>::lanes)
+            Simd<Sample>::store(to + i, bin(i));
     }
     PUCG_INLINE auto operator[](int i) const { return spectrum().load(i); }
 };

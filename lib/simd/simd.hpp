@@ -223,10 +223,17 @@ struct Simd {
     static PUCG_INLINE Vector weave(Vector a, Vector b) {
         return weave<Start>(a, b, Lanes{});
     }
-    // The lowest Period lanes, over and over.
-    template <int Period>
-    static PUCG_INLINE Vector cycled(Vector value) {
-        return cycled<Period>(value, Lanes{});
+    // Each of the lowest lanes, Times times.
+    template <int Times>
+    static PUCG_INLINE Vector spread(Vector value) {
+        return spread<Times>(value, Lanes{});
+    }
+    // Swaps the odd runs of Run lanes in a with the even ones in b.
+    template <int Run>
+    static PUCG_INLINE void exchange(Pack& a, Pack& b) {
+        const Pack even{runs<Run, 0>(a.re, b.re, Lanes{}), runs<Run, 0>(a.im, b.im, Lanes{})};
+        b = {runs<Run, 1>(a.re, b.re, Lanes{}), runs<Run, 1>(a.im, b.im, Lanes{})};
+        a = even;
     }
     static PUCG_INLINE Pack splat(Scalar value) { return {splat(value.re), splat(value.im)}; }
 
@@ -297,9 +304,13 @@ private:
     static PUCG_INLINE Vector weave(Vector a, Vector b, std::integer_sequence<int, K...>) {
         return shuffle<(Start + K / 2 + K % 2 * lanes)...>(a, b);
     }
-    template <int Period, int... K>
-    static PUCG_INLINE Vector cycled(Vector a, std::integer_sequence<int, K...>) {
-        return shuffle<(K % Period)...>(a, a);
+    template <int Times, int... K>
+    static PUCG_INLINE Vector spread(Vector a, std::integer_sequence<int, K...>) {
+        return shuffle<(K / Times)...>(a, a);
+    }
+    template <int Run, int Odd, int... K>
+    static PUCG_INLINE Vector runs(Vector a, Vector b, std::integer_sequence<int, K...>) {
+        return shuffle<((K & ~Run) + Odd * Run + (K & Run ? lanes : 0))...>(a, b);
     }
     static PUCG_INLINE Pack read(const Sample* from) {
         const Real* parts = reinterpret_cast<const Real*>(from);

@@ -115,9 +115,9 @@ public:
                 Real(memory_.wary * DAMPING * unexplained * energies[input] * taps_ / count);
         taper();
         factorise();
-        solve(error);
+        const bool moves = solve(error);
         add_interleaved(taps);
-        remember_motion(count, weight);
+        remember_motion(count, weight, moves);
     }
 
 private:
@@ -157,10 +157,13 @@ private:
     }
     void add_cross_spectrum(Wave sum, int stretch, int row, int column) const {
         const Wave a = tapered_[stretch * inputs_ + row], b = tapered_[stretch * inputs_ + column];
+        const Real scale = now_.scales[stretch];
+        if (row != column)
+            return sum.fill(
+                [=](int i) PUCG_LAMBDA { return sum[i].plus(a[i].conj().scaled(scale), b[i]); });
         // A little more on the diagonal, or rounding would leave a bin's matrix indefinite.
-        const Real margin = row == column ? 16 * std::numeric_limits<Real>::epsilon() : 0;
-        const Real scale = now_.scales[stretch] * (1 + margin);
-        sum.fill([&](int i) PUCG_LAMBDA { return sum[i].plus(a[i].conj().scaled(scale), b[i]); });
+        const Real more = scale * (1 + 16 * std::numeric_limits<Real>::epsilon());
+        sum.fill_real([=](int i) PUCG_LAMBDA { return sum[i].re + a[i].power() * more; });
     }
     void add_anchor(int input, Real level) const {
         const Wave own = past_[input * inputs_ + input];
@@ -181,8 +184,9 @@ private:
     void cut_to_taps(Wave through, View<Sample> taps) const {
         through.inverse(transform_);
         const View<Sample> time = through.time();
-        for (int i = 0; i < span_; i += lanes)
-            taps.store(i, time.load(i).scaled(Real(1) / Real(bins_)).where(S::first(taps_ - i)));
+        const int whole = taps_ / lanes * lanes;
+        taps.assign(time, Real(1) / Real(bins_), S::padded(taps_));
+        (taps + whole).copy(taps + whole, taps_ - whole);
     }
     void from_taps(View<Sample> taps, Wave to) const {
         to.time().assign(taps, 1, span_);
@@ -233,16 +237,23 @@ private:
         return std::max(0.0, energy) / pieces_;
     }
 
+    template <bool Conjugate = false>
+    static void add_product(Wave to, Wave a, Wave b) {
+        to.fill([=](int i)
+                    PUCG_LAMBDA { return to[i].plus(Conjugate ? a[i].conj() : a[i], b[i]); });
+    }
+    // What taps with these spectra make of a stretch, `bins_` times over.
+    void filter(int stretch, const Signals<Sample>& taps, Wave output) const {
+        const Wave x = exact_[stretch * inputs_], first = taps[0];
+        output.fill([=](int i) PUCG_LAMBDA { return x[i] * first[i]; });
+        for (int input = 1; input < inputs_; ++input)
+            add_product(output, exact_[stretch * inputs_ + input], taps[input]);
+        output.inverse(transform_);
+    }
+
     double lean_on_motion(int first, int count, double error) {
         const Wave output = work_[0];
-        output.clear();
-        for (int input = 0; input < inputs_; ++input) {
-            const Wave x = newest(exact_, input), motion = motion_[input];
-            output.fill([&](int i) PUCG_LAMBDA {
-                return output[i].plus(x[i].scaled(Real(1) / Real(bins_)), motion[i]);
-            });
-        }
-        output.inverse(transform_);
+        filter(now_.newest, motion_, output);
         double inner = 0, energy = 0;
         for (int at = first; at < first + count; at += WEIGHT_PIECE) {
             const View<Sample> moved = output.time() + span_ + at;
@@ -251,13 +262,14 @@ private:
         }
         return cosine(inner, energy, error);
     }
-    void remember_motion(int count, double weight) {
-        const Real fade = Real(memory_.fade_of_motion(count));
+    void remember_motion(int count, double weight, bool moves) {
+        const Real fade = Real(memory_.fade_of_motion(count)),
+                   emphasis = Real(1 / (weight * bins_));
         for (int input = 0; input < inputs_; ++input) {
             const Wave motion = motion_[input], move = work_[0];
-            from_taps(move_ + input * span_, move);
+            moves ? from_taps(move_ + input * span_, move) : move.clear();
             motion.fill([&](int i) PUCG_LAMBDA {
-                return (motion[i] + move[i].scaled(Real(1 / weight))).scaled(fade);
+                return (motion[i] + move[i].scaled(emphasis)).scaled(fade);
             });
         }
     }
@@ -320,9 +332,9 @@ private:
         }
         for (int k = 0; k < inputs_; ++k) {
             const Wave pivot = factor(k, k);
-            pivot.fill([&](int i) PUCG_LAMBDA {
+            pivot.fill_real([=](int i) PUCG_LAMBDA {
                 const Vector value = pivot[i].re;
-                return Bins{value > std::numeric_limits<Real>::min() ? 1 / value : Vector{}};
+                return value > std::numeric_limits<Real>::min() ? 1 / value : Vector{};
             });
             for (int row = k + 1; row < inputs_; ++row) {
                 const Wave lower = factor(row, k);
@@ -335,12 +347,20 @@ private:
     static void subtract_product(Wave from, Wave a, Wave b) {
         from.fill([&](int i) PUCG_LAMBDA { return from[i].plus(-a[i], b[i]); });
     }
-    void precondition() {
+    // The first half of z = M^-1 g. Returns g^H z, which estimates all that is left to gain.
+    double eliminate() {
+        Vector sum{};
         for (int row = 0; row < inputs_; ++row) {
-            from_taps(steps_.residual + row * span_, work_[row]);
+            const Wave y = work_[row], pivot = factor(row, row);
+            from_taps(steps_.residual + row * span_, y);
             for (int column = 0; column < row; ++column)
-                subtract_product(work_[row], factor(row, column), work_[column]);
+                subtract_product(y, factor(row, column), work_[column]);
+            for (int i = 0; i < bins_; i += lanes)
+                sum += y[i].scaled(pivot[i].re).inner(y[i]);
         }
+        return S::total(sum) / bins_;
+    }
+    void substitute() {
         for (int row = inputs_ - 1; row >= 0; --row) {
             const Wave z = work_[row], pivot = factor(row, row);
             for (int column = row + 1; column < inputs_; ++column)
@@ -353,25 +373,20 @@ private:
 
     // q = R p.
     void multiply(View<Sample> p, View<Sample> q) {
-        const auto add_product = [](Wave to, Wave a, Wave b, bool conjugate) PUCG_LAMBDA {
-            to.fill([&](int i)
-                        PUCG_LAMBDA { return to[i].plus(conjugate ? a[i].conj() : a[i], b[i]); });
-        };
         for (int input = 0; input < inputs_; ++input)
             from_taps(p + input * span_, work_[input]);
         for (int row = 0; row < inputs_; ++row) {
-            const Wave sum = work_[inputs_ + row], own = work_[row];
+            const Wave sum = work_[inputs_ + row], own = work_[row],
+                       past = past_[row * (inputs_ + 1)];
             const Real loading = depth_ * loading_ * now_.peaks[row] + dampings_[row];
-            sum.fill([&](int i) PUCG_LAMBDA { return own[i].scaled(loading); });
+            sum.fill([=](int i) PUCG_LAMBDA { return own[i].scaled(past[i].re + loading); });
             for (int column = 0; column < inputs_; ++column)
-                add_product(sum, past_[row * inputs_ + column], work_[column], false);
+                if (column != row)
+                    add_product(sum, past_[row * inputs_ + column], work_[column]);
         }
         for_stretches([&](int stretch) {
             const Wave output = scratch();
-            output.clear();
-            for (int input = 0; input < inputs_; ++input)
-                add_product(output, exact_[stretch * inputs_ + input], work_[input], false);
-            output.inverse(transform_);
+            filter(stretch, work_, output);
             output.time().zero(span_);
             for (int k = 0; k < pieces_; ++k) {
                 const View<Sample> piece = output.time() + span_ + k * WEIGHT_PIECE;
@@ -379,29 +394,26 @@ private:
             }
             output.forward(transform_);
             for (int input = 0; input < inputs_; ++input)
-                add_product(work_[inputs_ + input], exact_[stretch * inputs_ + input], output,
-                            true);
+                add_product<true>(work_[inputs_ + input], exact_[stretch * inputs_ + input],
+                                  output);
         });
         for (int input = 0; input < inputs_; ++input)
             cut_to_taps(work_[inputs_ + input], q + input * span_);
     }
 
-    void solve(double error) {
-        // A young fit's error is mostly its own, so it has far more to gain than it shows.
-        const double worthwhile = error * LONG_WORTHWHILE_STEP * (memory_.young() ? 0.01 : 1);
+    // Returns whether the taps move.
+    bool solve(double error) {
         move_.clear();
         steps_.turn();
-        for (int k = 0; k < MOST_STEPS; ++k) {
-            precondition();
-            // g^H z estimates all that is left to gain, of which one step may take very little.
-            const Real remaining = steps_.residual.inner(steps_.direction, inputs_ * span_);
+        int k = 0;
+        for (; k < LONG_MOST_STEPS && eliminate() > error * LONG_WORTHWHILE_STEP; ++k) {
+            substitute();
             steps_.step(move_, [&](auto p, auto q) { multiply(p, q); });
-            if (!(remaining > worthwhile))
-                break;
         }
         // What the damping held back is still owed.
         for (int input = 0; input < inputs_; ++input)
             (steps_.residual + input * span_).add(move_ + input * span_, {dampings_[input]}, span_);
+        return k > 0;
     }
 
     const Transform<Real>& transform_;

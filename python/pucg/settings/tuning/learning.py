@@ -150,9 +150,11 @@ DEEP_ERROR = 1e-3
 # While nothing is cancelled yet, a step is held back as if by this many white samples a tap.
 # Otherwise the first word is fitted exactly, and the second comes out louder than it went in.
 DAMPING = 0.1
-# As BLOCKS_A_MEMORY, WORTHWHILE_STEP and TUNING_RATE. Speech changes within a long filter's span.
+# As BLOCKS_A_MEMORY, WORTHWHILE_STEP, MOST_STEPS and TUNING_RATE. Speech changes within a long
+# filter's length.
 LONG_BLOCKS_A_MEMORY = 32
-LONG_WORTHWHILE_STEP = 0.04
+LONG_WORTHWHILE_STEP = 0.02
+LONG_MOST_STEPS = 16
 LONG_TUNING_RATE = 4.0
 
 # ---- The guard of an adaptive filter

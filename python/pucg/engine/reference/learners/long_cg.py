@@ -210,15 +210,12 @@ class LongCGLearner(Learner):
                 )
             return self._to_taps(total)
 
-        # A young fit's error is mostly its own, so it has far more to gain than it shows.
-        worthwhile = error * t.LONG_WORTHWHILE_STEP * (0.01 if self.memory.young else 1)
         move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
-        for _ in range(t.MOST_STEPS):
+        for _ in range(t.LONG_MOST_STEPS):
             direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
             # gᴴz estimates all that is left to gain, of which one step may take very little.
-            remaining = inner(self.cg.residual, direction)
-            self.cg.step(move, direction, multiply)
-            if not remaining > worthwhile:
+            if not inner(self.cg.residual, direction) > error * t.LONG_WORTHWHILE_STEP:
                 break
+            self.cg.step(move, direction, multiply)
         self.cg.residual += dampings[:, None] * move  # what the damping held back is still owed
         return move
