@@ -5,6 +5,7 @@
 #include "adapt/learners/cg.hpp"
 #include "adapt/learners/eds.hpp"
 #include "adapt/learners/exact_cg.hpp"
+#include "adapt/learners/long_cg.hpp"
 #include "adapt/learners/nlms.hpp"
 #include "adapt/learners/rls.hpp"
 
@@ -34,6 +35,22 @@ public:
     void replace(std::unique_ptr<Learner<Sample>> next) {
         learner = std::move(next);
         learner->restart(taps.energy(size) > 0 ? ANCHOR * size : 0);
+    }
+    // For an equalizer.
+    void configure(const Algorithm& algorithm, const Lines<Sample>& lines) {
+        const int stride = lines.forward.stride;
+        const bool by_fft = algorithm.method == Method::exact_cg && algorithm.rule == Rule::full &&
+                            algorithm.interval == 0 && size > MOST_STORED_EQUALIZER_TAPS &&
+                            !lines.feedback.taps && stride <= max_inputs;
+        if (by_fft && !transform_)
+            transform_.emplace(
+                Signal<Sample>::bins_of(2 * power_of_two_from((size + stride - 1) / stride)));
+        if (!learner || algorithm.method != method_ || by_fft != by_fft_)
+            replace(by_fft ? std::make_unique<LongCg<Sample>>(lines, *transform_)
+                           : make_learner(algorithm.method, lines));
+        method_ = algorithm.method, by_fft_ = by_fft;
+        learner->configure(algorithm, false);
+        filled = 0;
     }
     void restart(double weight) {
         learner->restart(weight);
@@ -68,6 +85,11 @@ public:
     Array<Sample> taps, u, targets, errors;
     std::unique_ptr<Learner<Sample>> learner;
     int length = 1, filled = 0;
+
+private:
+    std::optional<Transform<Real>> transform_;
+    Method method_ = Method::exact_cg;
+    bool by_fft_ = false;
 };
 
 // Turns what is not finite to zero.

@@ -139,16 +139,16 @@ public:
         return {S::total(sum).scaled(share), S::total(energy) * share};
     }
 
-    // One input's samples in time order, from the one `first` samples before the newest.
-    void copy_out(int input, int first, int count, View<Sample> to) const {
-        const View<Sample> from = arrived() + (first * inputs + input);
+    // One entry of each regressor in time order, from the output of age `first` on.
+    void copy_out(int entry, int first, int count, View<Sample> to) const {
+        const View<Sample> from = slice(first) + entry;
         int k = 0;
-        for (; inputs == 1 && k + lanes <= count; k += lanes) {
+        for (; stride == 1 && k + lanes <= count; k += lanes) {
             const Pack value = from.load(1 - lanes - k);
             to.store(k, {S::reversed(value.re), S::reversed(value.im)});
         }
         for (; k < count; ++k)
-            to.set(k, from[-k * inputs]);
+            to.set(k, from[-k * stride]);
     }
 
     const int inputs, sps, taps, stride;

@@ -3,7 +3,6 @@
 
 #include "adapt/adapter.hpp"
 #include "adapt/convolver.hpp"
-#include "adapt/learners/long_cg.hpp"
 
 namespace pucg {
 namespace {

@@ -9,6 +9,7 @@
 namespace pucg {
 namespace {
 
+// At several samples a symbol, each phase of each input counts as an input.
 template <class Sample>
 class LongCg : public Learner<Sample> {
     PUCG_TYPES(Sample);
@@ -17,8 +18,8 @@ class LongCg : public Learner<Sample> {
 
 public:
     LongCg(const Lines<Sample>& lines, const Transform<Real>& transform)
-        : Learner<Sample>(lines), transform_(transform), inputs_(lines.forward.inputs),
-          taps_(lines.taps / inputs_), span_(power_of_two_from(taps_)),
+        : Learner<Sample>(lines), transform_(transform), inputs_(lines.forward.stride),
+          taps_((lines.taps + inputs_ - 1) / inputs_), span_(power_of_two_from(taps_)),
           pieces_(span_ / WEIGHT_PIECE), bins_(Wave::bins_of(2 * span_)),
           memory_(lines.taps, LONG_TUNING_RATE), steps_(inputs_ * span_), move_(inputs_ * span_),
           weights_(EXACT_STRETCHES * pieces_), sums_(pieces_ + 1),
@@ -30,7 +31,7 @@ public:
     }
 
     void configure(const Algorithm& settings, bool wary) override {
-        loading_ = Real(settings.loading);
+        loading_ = Real(settings.loading), canceller_ = wary;
         memory_.configure(settings.forgetting, wary);
     }
     void restart(double weight) override {
@@ -44,6 +45,7 @@ public:
             restart(ANCHOR * this->size_);
     }
 
+    bool hurried() const override { return memory_.hurried(); }
     void settle() override {
         steps_.clear();
         motion_.clear();
@@ -64,7 +66,7 @@ public:
             read_stretch(block.lines.forward, input, block.count, x);
             x.forward(transform_);
             to_taps(
-                x, [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; },
+                x, [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; }, input,
                 move_ + input * span_);
         }
         pull.zero(this->size_);
@@ -73,6 +75,8 @@ public:
 
     void learn(const Block<Sample>& block, View<Sample> taps) override {
         const int count = block.count;
+        if (count % WEIGHT_PIECE) // cut short to get in step with the loops
+            return;
         const double anchor = now_.started ? 0 : memory_.age();
         if (!now_.started) {
             if (block.lines.forward.arrived().energy(count * inputs_) == 0)
@@ -98,13 +102,15 @@ public:
         scratch().forward(transform_);
         memory_.add_information(information * anchor / count);
         const bool exact = block.exact();
-        fade(Real(memory_.forget(count, information, exact ? -1 : lean)), first);
+        fade(Real(memory_.forget(count, information, exact ? -1 : lean, block.least_memory)),
+             first);
         for (int input = 0; input < inputs_; ++input) {
             add_anchor(input, Real(energies[input] * anchor / count));
             now_.levels[input] += Real(energies[input] * (1 + anchor / count));
             now_.peaks[input] = std::max(now_.peaks[input], now_.levels[input]);
             const Wave x = newest(exact_, input), errors = scratch();
-            to_taps(work_[0], [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; }, move_);
+            to_taps(
+                work_[0], [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; }, input, move_);
             (steps_.residual + input * span_).add(move_, {1}, span_);
         }
         const double target = weight * block.targets.energy(count);
@@ -112,7 +118,7 @@ public:
         depth_ = Real(std::min(1.0, std::max(unexplained, NEGLIGIBLE_ERROR) / DEEP_ERROR));
         for (int input = 0; input < inputs_; ++input)
             dampings_[input] =
-                Real(memory_.wary * DAMPING * unexplained * energies[input] * taps_ / count);
+                Real((canceller_ ? DAMPING : 1) * unexplained * energies[input] * taps_ / count);
         taper();
         factorise();
         const bool moves = solve(error);
@@ -177,16 +183,17 @@ private:
         (to.time() + span_ + count).zero(span_ - count);
     }
     template <class Bin>
-    PUCG_INLINE void to_taps(Wave through, Bin bin, View<Sample> taps) const {
+    PUCG_INLINE void to_taps(Wave through, Bin bin, int input, View<Sample> taps) const {
         through.fill(bin);
-        cut_to_taps(through, taps);
+        cut_to_taps(through, input, taps);
     }
-    void cut_to_taps(Wave through, View<Sample> taps) const {
+    void cut_to_taps(Wave through, int input, View<Sample> taps) const {
         through.inverse(transform_);
         const View<Sample> time = through.time();
-        const int whole = taps_ / lanes * lanes;
-        taps.assign(time, Real(1) / Real(bins_), S::padded(taps_));
-        (taps + whole).copy(taps + whole, taps_ - whole);
+        const int own = (this->size_ - input + inputs_ - 1) / inputs_, whole = own / lanes * lanes;
+        taps.assign(time, Real(1) / Real(bins_), own);
+        (taps + whole).copy(taps + whole, own - whole);
+        (taps + S::padded(own)).zero(taps_ - S::padded(own));
     }
     void from_taps(View<Sample> taps, Wave to) const {
         to.time().assign(taps, 1, span_);
@@ -210,7 +217,7 @@ private:
             const double weight =
                 memory_.wary
                     ? memory_.weigh(error, (block.targets + at).energy(WEIGHT_PIECE), WEIGHT_PIECE)
-                    : 1;
+                    : block.weight;
             weights(now_.newest)[(first + at) / WEIGHT_PIECE] = Real(weight);
             (scratch().time() + span_ + first + at).assign(errors, Real(weight), WEIGHT_PIECE);
             total += weight * error;
@@ -368,7 +375,7 @@ private:
             z.fill([&](int i) PUCG_LAMBDA { return z[i].scaled(pivot[i].re); });
         }
         for (int row = 0; row < inputs_; ++row)
-            cut_to_taps(work_[row], steps_.direction + row * span_);
+            cut_to_taps(work_[row], row, steps_.direction + row * span_);
     }
 
     // q = R p.
@@ -398,15 +405,17 @@ private:
                                   output);
         });
         for (int input = 0; input < inputs_; ++input)
-            cut_to_taps(work_[inputs_ + input], q + input * span_);
+            cut_to_taps(work_[inputs_ + input], input, q + input * span_);
     }
 
     // Returns whether the taps move.
     bool solve(double error) {
         move_.clear();
         steps_.turn();
+        // While an equalizer's data are few, stopping early keeps its taps from fitting noise.
+        const int most = memory_.young() && !canceller_ ? 1 : LONG_MOST_STEPS;
         int k = 0;
-        for (; k < LONG_MOST_STEPS && eliminate() > error * LONG_WORTHWHILE_STEP; ++k) {
+        for (; k < most && eliminate() > error * LONG_WORTHWHILE_STEP; ++k) {
             substitute();
             steps_.step(move_, [&](auto p, auto q) { multiply(p, q); });
         }
@@ -419,6 +428,7 @@ private:
     const Transform<Real>& transform_;
     const int inputs_, taps_, span_, pieces_, bins_;
     Real loading_ = 0, depth_ = 1, dampings_[max_inputs] = {};
+    bool canceller_ = false;
     Memory memory_;
     ConjugateSteps<Sample> steps_;
     Array<Sample> move_;

@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from pucg.engine.interface import Layout
 from pucg.engine.reference.learner import Learner
+from pucg.engine.reference.learners import learner_for
+from pucg.engine.reference.learners.long_cg import LongCGLearner
 from pucg.engine.reference.lines import Block, Lines
-from pucg.settings.tuning import ANCHOR, GROUP
+from pucg.settings.algorithms import Algorithm
+from pucg.settings.checks import MAX_INPUTS
+from pucg.settings.tuning import ANCHOR, GROUP, MOST_STORED_EQUALIZER_TAPS
 
 
 def filtered(regressors: np.ndarray, taps: np.ndarray) -> np.ndarray:
@@ -27,6 +32,20 @@ class Adapter:
         """A new learner starts from the present taps."""
         self.learner = learner
         learner.restart(ANCHOR * len(self.taps) if self.taps.any() else 0)
+
+    def configure(self, algorithm: Algorithm, layout: Layout) -> None:
+        """For an equalizer."""
+        by_fft = (
+            algorithm.suits_fft
+            and layout.size > MOST_STORED_EQUALIZER_TAPS
+            and not layout.feedback_taps
+            and layout.sps * layout.inputs <= MAX_INPUTS
+        )
+        learner = LongCGLearner(Lines(layout, 0)) if by_fft else learner_for(algorithm, layout.size)
+        if type(learner) is not type(getattr(self, "learner", None)):
+            self.replace(learner)
+        self.learner.configure(algorithm, wary=False)
+        self.drop()
 
     def restart(self, weight: float) -> None:
         self.learner.restart(weight)

@@ -52,6 +52,11 @@ class Line:
     def last(self, count: int) -> np.ndarray:
         return self.samples[self.end - count : self.end]
 
+    def heads(self, count: int) -> np.ndarray:
+        """The first sps · inputs entries of the last regressors: a row for each, oldest first."""
+        rows = self.last((count + 1) * self.sps - 1)[: count * self.sps]
+        return rows.reshape(count, self.sps, -1)[:, ::-1].reshape(count, -1).T
+
     def regressors(self, count: int, age: int = 0) -> np.ndarray:
         """Of `count` outputs that end `age` before the current one: newest sample first, and the
         inputs interleaved. An output sits on the first of its `sps` samples."""

@@ -138,6 +138,8 @@ OFFSET_EVIDENCE = 12
 # ---- Long filters
 # From this length on, FFTs cost less than a stored matrix.
 LONG_TAPS = 128
+# An equalizer keeps the matrix for longer, whose short blocks follow fading. This is in all.
+MOST_STORED_EQUALIZER_TAPS = 512
 # Stretches of N samples that are kept exactly. Older data are kept as a spectrum.
 EXACT_STRETCHES = 3
 # Samples that share one weight.
@@ -149,6 +151,7 @@ SPECTRUM_FLOOR = 0.01
 DEEP_ERROR = 1e-3
 # While nothing is cancelled yet, a step is held back as if by this many white samples a tap.
 # Otherwise the first word is fitted exactly, and the second comes out louder than it went in.
+# An equalizer takes 1, which is a Gaussian prior on taps that make the power of its target.
 DAMPING = 0.1
 # As BLOCKS_A_MEMORY, WORTHWHILE_STEP, MOST_STEPS and TUNING_RATE. Speech changes within a long
 # filter's length.

@@ -40,7 +40,10 @@ class LongCGLearner(Learner):
 
     def __init__(self, lines: Lines) -> None:
         super().__init__(lines.size)
-        self.inputs, self.taps = lines.forward.inputs, lines.forward.taps_each
+        # At several samples a symbol, each phase of each input counts as an input.
+        self.inputs = lines.forward.inputs * lines.forward.sps
+        self.taps = -(-lines.size // self.inputs)
+        self.used = np.arange(self.taps * self.inputs).reshape(-1, self.inputs).T < lines.size
         self.span, self.real = (
             1 << (self.taps - 1).bit_length(),
             lines.forward.samples.dtype.kind == "f",
@@ -54,6 +57,7 @@ class LongCGLearner(Learner):
     def configure(self, settings: Any, wary: bool) -> None:
         super().configure(settings, wary)
         self.memory.configure(settings.forgetting, wary)
+        self.canceller = wary
 
     def restart(self, weight: float) -> None:
         super().restart(weight)
@@ -62,6 +66,10 @@ class LongCGLearner(Learner):
     @property
     def lagging(self) -> bool:  # type: ignore[override]
         return self.memory.lagging
+
+    @property
+    def hurried(self) -> bool:  # type: ignore[override]
+        return self.memory.hurried
 
     def heed(self) -> None:
         self.memory.lag = 0.0
@@ -84,14 +92,16 @@ class LongCGLearner(Learner):
         return x.real if self.real else x
 
     def _to_taps(self, spectra: np.ndarray) -> np.ndarray:
-        return self._inverse(spectra)[:, : self.taps]
+        return self._inverse(spectra)[:, : self.taps] * self.used
 
     def pull(self, block: Block) -> np.ndarray:
-        x = self._forward(block.lines.forward.last(self.span + block.count).T)
+        x = self._forward(block.lines.forward.heads(self.span + block.count))
         return self._to_taps(x.conj() * self._forward(block.errors, self.span)).T.ravel()
 
     def learn(self, block: Block, w: np.ndarray) -> None:
         count, memory, span = block.count, self.memory, self.span
+        if count % PIECE:  # cut short to get in step with the loops
+            return
         anchor = 0.0 if self.started else memory.age / count
         if not self.started:
             if not block.lines.forward.last(count).any():
@@ -105,14 +115,14 @@ class LongCGLearner(Learner):
         weights = self._weigh(block)
         errors = block.errors * weights.repeat(PIECE)
         error, weight = inner(block.errors, errors), float(weights.mean())
-        x = block.lines.forward.last(span + self.filled).T
+        x = block.lines.forward.heads(span + self.filled)
         newest.exact, spectrum = self._forward(x), self._forward(errors, span + first)
         energies = self._energies(x[:, first:], weights)
         lean = self._lean(errors, first, weights, error) if memory.tuned else 0.0
         if block.exact:
             lean = -1.0
         memory.information += energies.mean() * anchor
-        self._fade(memory.forget(count, energies.mean(), lean))
+        self._fade(memory.forget(count, energies.mean(), lean, block.least_memory))
 
         newest.weights[first // PIECE : self.filled // PIECE] = weights
         newest.tapered = self._forward(x * self._taper(newest.weights)[: x.shape[1]])
@@ -122,10 +132,11 @@ class LongCGLearner(Learner):
         self.cg.residual += self._to_taps(newest.exact.conj() * spectrum)
         target = weight * energy(block.targets)
         unexplained = min(1, error / target) if target > 0 else 1
-        dampings = memory.wary * t.DAMPING * unexplained * energies * self.taps / count
+        damping = t.DAMPING if self.canceller else 1
+        dampings = damping * unexplained * energies * self.taps / count
         depth = min(1, max(unexplained, t.NEGLIGIBLE_ERROR) / t.DEEP_ERROR)
         move = self._solve(error, dampings, depth)
-        w += move.T.ravel()
+        w += move.T.ravel()[: self.size]
         self.motion = memory.fade_of_motion(count) * (self.motion + self._forward(move) / weight)
 
     def _clear(self) -> None:
@@ -145,7 +156,7 @@ class LongCGLearner(Learner):
 
     def _weigh(self, block: Block) -> np.ndarray:
         if not self.memory.wary:
-            return np.ones(block.count // PIECE)
+            return np.full(block.count // PIECE, block.weight)
         pieces = zip(block.errors.reshape(-1, PIECE), block.targets.reshape(-1, PIECE), strict=True)
         return np.array([self.memory.weigh(energy(e), energy(d), PIECE) for e, d in pieces])
 
@@ -211,7 +222,8 @@ class LongCGLearner(Learner):
             return self._to_taps(total)
 
         move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
-        for _ in range(t.LONG_MOST_STEPS):
+        # While an equalizer's data are few, stopping early keeps its taps from fitting noise.
+        for _ in range(1 if self.memory.young and not self.canceller else t.LONG_MOST_STEPS):
             direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
             # gᴴz estimates all that is left to gain, of which one step may take very little.
             if not inner(self.cg.residual, direction) > error * t.LONG_WORTHWHILE_STEP:
