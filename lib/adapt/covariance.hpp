@@ -23,7 +23,7 @@ public:
           stride_(std::min(lines.forward.stride, forward_)),
           heads_(stride_ + (lines.feedback.taps > 0)), pitch_(S::padded(size_ + stride_) + lanes),
           head_columns_(heads_ * pitch_), columns_((2 * stride_ + 1) * pitch_), first_(size_),
-          before_(size_ + stride_ + lanes) {}
+          leaving_(size_), before_(size_ + stride_ + lanes) {}
 
     // Sums the head columns and the block's pull, and returns its energy for each forward tap.
     Real take(const Block<Sample>& block, View<Sample> pull) {
@@ -97,26 +97,53 @@ private:
             above.store(
                 j, top.load(j).conj() -
                        (first.load(j) * first[0].conj()).plus(before.load(j), -before[0].conj()));
+        // The weight goes into the left factors.
+        const View<Sample> entering = ring(1), leaving = leaving_;
         for (int i = 0; i < size_; i += lanes) {
-            const Pack entering = first.load(i).conj(), leaving = -before.load(i).conj();
-            const Vector weights = S::first(size_ - i) ? S::splat(weight) : Vector{};
-            const bool crossed = forward_ < size_ && i <= forward_ && forward_ < i + lanes;
-            const auto on_head = S::ramp() == Real(forward_ - i);
-            Pack rows;
-            for (int j = 0, size = size_, forward = forward_; j < size; ++j) {
-                const Pack carried = S::splat(above[j]);
-                above.set(j, {rows.re[lanes - 1], rows.im[lanes - 1]});
-                const Pack shifted{S::template pick<lanes - 1, 1>(carried.re, rows.re),
-                                   S::template pick<lanes - 1, 1>(carried.im, rows.im)};
-                rows = shifted + (entering * first[j]).plus(leaving, before[j]);
-                if (crossed)
-                    rows = S::splat(head(1)[j].conj()).where(on_head, rows);
-                if (j == 0 || j == forward)
-                    rows = head(j > 0).load(i);
-                const auto target = matrix.column(j);
-                target.store(i, target.load(i).scaled(decay) + rows.scaled(weights));
-            }
+            entering.store(i, first.load(i).conj().scaled(weight));
+            leaving.store(i, before.load(i).conj().scaled(-weight));
+            above.store(i, above.load(i).scaled(weight));
         }
+        for_strips<vector_bytes == 64 || !S::complex ? 4 : 2>(
+            S::padded(size_) / lanes, [&](auto strip, int start) PUCG_LAMBDA {
+                constexpr int width = strip;
+                const int i = start * lanes, size = size_, forward = forward_;
+                const bool last = i + width * lanes >= size;
+                const auto used = S::first(size - i - (width - 1) * lanes);
+                const bool crossed = forward < size && i <= forward && forward < i + width * lanes;
+                Pack rows[width];
+                for (int j = 0; j < size; ++j) {
+                    const Pack carried = S::splat(above[j]);
+                    const Scalar in = first[j], out = before[j];
+                    if (!last)
+                        above.set(j,
+                                  {rows[width - 1].re[lanes - 1], rows[width - 1].im[lanes - 1]});
+                    PUCG_UNROLL
+                    for (int v = width - 1; v >= 0; --v) {
+                        const Pack higher = v ? rows[v - 1] : carried;
+                        const Pack shifted{S::template pick<lanes - 1, 1>(higher.re, rows[v].re),
+                                           S::template pick<lanes - 1, 1>(higher.im, rows[v].im)};
+                        const int at = i + v * lanes;
+                        rows[v] = shifted + (entering.load(at) * in).plus(leaving.load(at), out);
+                    }
+                    if (__builtin_expect(crossed || j == 0 || j == forward, 0)) {
+                        PUCG_UNROLL
+                        for (int v = 0; v < width; ++v) {
+                            const int at = i + v * lanes;
+                            rows[v] = j == 0 || j == forward
+                                          ? head(j > 0).load(at).scaled(weight)
+                                          : S::splat(head(1)[j].conj().scaled(weight))
+                                                .where(S::ramp() == Real(forward - at), rows[v]);
+                        }
+                    }
+                    const auto target = matrix.column(j, start);
+                    PUCG_UNROLL
+                    for (int v = 0; v < width; ++v)
+                        target.store(v * lanes,
+                                     target.load(v * lanes).scaled(decay) +
+                                         (v == width - 1 ? rows[v].where(used) : rows[v]));
+                }
+            });
     }
 
     PUCG_INLINE void derive(int j, View<Sample> earlier, View<Sample> column) const {
@@ -142,7 +169,7 @@ private:
     }
 
     const int size_, forward_, stride_, heads_, pitch_;
-    Array<Sample> head_columns_, columns_, first_, before_;
+    Array<Sample> head_columns_, columns_, first_, leaving_, before_;
 };
 
 } // namespace

@@ -53,7 +53,8 @@ public:
         now_.constant_input = false;
         now_.clean = clean ? now_.clean + interval : 0;
         for (Tone& tone : now_.tones)
-            tone.phase = std::remainder(tone.phase + tone.frequency * interval, two_pi);
+            if (tone.tracked)
+                tone.phase = std::remainder(tone.phase + tone.frequency * interval, two_pi);
         if (clock % TONE_SEARCH == 0 && now_.clean >= TONE_SEARCH && clock >= now_.search_at)
             now_.search_at = clock + (search() ? 3 : 8) * TONE_SEARCH;
         predict();
