@@ -16,10 +16,8 @@ class Disturbance {
     static constexpr int interval = TONE_INTERVAL;
 
 public:
-    // The error of the taps is itself a line for about as long as they are.
     explicit Disturbance(int taps)
-        : trial_(TONE_TRIAL + 2 * taps / interval),
-          widest_(std::min(TONE_GAIN, TONE_GAIN_TAPS / taps)), steady_(interval),
+        : widest_(std::min(TONE_GAIN, TONE_GAIN_TAPS / taps)), steady_(interval),
           residuals_(TONE_SEARCH), estimates_(interval), rotors_(MOST_TONES * interval),
           spectrum_(TONE_SEARCH) {}
 
@@ -56,7 +54,7 @@ public:
             if (tone.tracked)
                 tone.phase = std::remainder(tone.phase + tone.frequency * interval, two_pi);
         if (clock % TONE_SEARCH == 0 && now_.clean >= TONE_SEARCH && clock >= now_.search_at)
-            now_.search_at = clock + (search() ? 3 : 8) * TONE_SEARCH;
+            search(), now_.search_at = clock + 3 * TONE_SEARCH;
         predict();
         return used() > before;
     }
@@ -128,32 +126,34 @@ private:
             if (k) {
                 now_.narrowband |= std::norm(unexplained) > TONE_SHARE * power;
                 found += tone.wrongly_cancelled(found, correlation(estimates_, k));
-                gain = tone.steer(found, widest_);
+                gain = tone.steer(found, tone.used ? widest_ : TONE_GAIN);
                 in_input = std::norm(tone.echo) > tone.echo_power / 2;
             }
             const Phasor change = found - tone.amplitude;
             tone.amplitude += change * (tone.held && !harmful ? gain : 1);
             tone.scatter += tone.held ? (std::norm(change) - tone.scatter) * 2 / TONE_TRIAL : 0;
-            const bool stands = std::norm(tone.amplitude) > TONE_SHARE * power && !harmful;
-            tone.held = stands ? std::min(tone.held + 1, trial_) : 0;
+            const bool stands =
+                std::norm(tone.amplitude) > TONE_SHARE * power && !(k == 0 && harmful);
+            tone.held = stands ? std::min(tone.held + 1, TONE_TRIAL) : 0;
             // DC needs no long trial if it is most of what is left.
             const bool plain = k == 0 && tone.held > 1 && std::norm(found) > power / 2;
-            const bool steady = tone.held == trial_ && std::norm(tone.amplitude) > 4 * tone.scatter;
+            const bool steady =
+                tone.held == TONE_TRIAL && std::norm(tone.amplitude) > 4 * tone.scatter;
             tone.used = stands && !in_input && (tone.used || plain || steady);
         }
     }
 
     // Gives the strongest line of the residual a place, if there is one.
-    PUCG_RARE bool search() {
+    PUCG_RARE void search() {
         Tone* free = nullptr;
         for (int k = MOST_TONES - 1; k > 0; --k) {
             Tone& tone = now_.tones[k];
-            if (!(tone.tracked = tone.used || (tone.held >= TONE_TRIAL && tone.held < trial_)))
+            if (!(tone.tracked = tone.used))
                 free = &tone;
         }
         const double energy = residuals_.energy(TONE_SEARCH);
         if (!free || !(energy > 0))
-            return false;
+            return;
         const Real scale = Real(1 / std::sqrt(energy * TONE_SEARCH));
         for (int i = 0; i < TONE_SEARCH; i += lanes) {
             const Pack value = residuals_.load(i).scaled(scale);
@@ -165,7 +165,7 @@ private:
             peaks = S::larger(peaks, spectrum_.load(i).power());
         // Between two bins, a line shows less than half of its power.
         if (!(S::largest(peaks) > Real(TONE_SHARE / 4)))
-            return false;
+            return;
         int peak = 0;
         for (int i = 1; i < TONE_SEARCH; ++i)
             peak = spectrum_[i].power() > spectrum_[peak].power() ? i : peak;
@@ -175,17 +175,16 @@ private:
         transform_.forward(spectrum_, TONE_SEARCH);
         const double frequency = -std::atan2(spectrum_[peak].im, spectrum_[peak].re);
         if (std::abs(frequency) < two_pi / TONE_SEARCH)
-            return false;
+            return;
         // An interval cannot tell apart two tones this close.
         for (const Tone& tone : now_.tones) {
             const double apart = S::complex ? std::remainder(tone.frequency - frequency, two_pi)
                                             : std::abs(tone.frequency) - std::abs(frequency);
             if (tone.tracked && std::abs(apart) < two_pi / (2 * interval))
-                return true;
+                return;
         }
         *free = Tone();
         free->frequency = frequency, free->tracked = true;
-        return true;
     }
 
     void predict() {
@@ -216,7 +215,6 @@ private:
     }
 
     const Transform<Real>& transform_ = shared_transform();
-    const int trial_; // intervals
     const double widest_;
     Array<Sample> steady_, residuals_, estimates_;
     Array<Complex> rotors_, spectrum_;

@@ -65,8 +65,6 @@ class Tone:
 
 class Disturbance:
     def __init__(self, taps: int, inputs: int, dtype: np.dtype) -> None:
-        # Intervals. The error of the taps is itself a line for about as long as they are.
-        self.trial = t.TONE_TRIAL + 2 * taps // INTERVAL
         self.widest = min(t.TONE_GAIN, t.TONE_GAIN_TAPS / taps)
         self.steady, self.estimates = np.zeros((2, INTERVAL), dtype)
         self.residuals, self.real = np.zeros(t.TONE_SEARCH, dtype), dtype.kind == "f"
@@ -94,7 +92,8 @@ class Disturbance:
         for tone in self.tones:
             tone.phase = remainder(tone.phase + tone.frequency * INTERVAL, 2 * pi)
         if clock % t.TONE_SEARCH == 0 and self.clean >= t.TONE_SEARCH and clock >= self.search_at:
-            self.search_at = clock + (3 if self._search() else 8) * t.TONE_SEARCH
+            self._search()
+            self.search_at = clock + 3 * t.TONE_SEARCH
         waves = sum(tone.amplitude * tone.rotors() for tone in self.tones if tone.used)
         self.steady[:] = np.real(waves) if self.real else waves
         return sum(tone.used for tone in self.tones) > before
@@ -111,36 +110,33 @@ class Disturbance:
             if k:
                 self.narrowband |= abs(unexplained) ** 2 > t.TONE_SHARE * power
                 found += tone.wrongly_cancelled(found, complex(np.vdot(probe, self.estimates)))
-                gain = tone.steer(found, self.widest)
+                gain = tone.steer(found, self.widest if tone.used else t.TONE_GAIN)
                 in_input = abs(tone.echo) ** 2 > tone.echo_power / 2
             if tone.held:
                 tone.scatter += (abs(found - tone.amplitude) ** 2 - tone.scatter) * 2 / t.TONE_TRIAL
             tone.amplitude += (gain if tone.held and not harmful else 1) * (found - tone.amplitude)
-            stands = abs(tone.amplitude) ** 2 > t.TONE_SHARE * power and not harmful
-            tone.held = min(tone.held + 1, self.trial) if stands else 0
+            stands = abs(tone.amplitude) ** 2 > t.TONE_SHARE * power and not (k == 0 and harmful)
+            tone.held = min(tone.held + 1, t.TONE_TRIAL) if stands else 0
             # DC needs no long trial if it is most of what is left.
             plain = k == 0 and tone.held > 1 and abs(found) ** 2 > power / 2
-            steady = tone.held == self.trial and abs(tone.amplitude) ** 2 > 4 * tone.scatter
+            steady = tone.held == t.TONE_TRIAL and abs(tone.amplitude) ** 2 > 4 * tone.scatter
             tone.used = stands and not in_input and (tone.used or plain or steady)
 
-    def _search(self) -> bool:
+    def _search(self) -> None:
         """Give the strongest line of the residual a place, if there is one."""
-        self.tones[1:] = [
-            tone for tone in self.tones[1:] if tone.used or t.TONE_TRIAL <= tone.held < self.trial
-        ]
+        self.tones[1:] = [tone for tone in self.tones[1:] if tone.used]
         size, whole = t.TONE_SEARCH, energy(self.residuals)
         if len(self.tones) == t.MOST_TONES or not whole > 0:
-            return False
+            return
         # The bins lie where the kernel's do, a quarter of one off the usual grid.
         twist = np.exp(0.5j * pi * np.arange(size) / size)
         shares = np.abs(fft.fft(self.residuals * twist)) ** 2 / (whole * size)
         frequency = remainder(2 * pi * (int(shares.argmax()) - 0.25) / size, 2 * pi)
         # Between two bins, a line shows less than half of its power.
         if not shares.max() > t.TONE_SHARE / 4 or abs(frequency) < 2 * pi / size:
-            return False
+            return
         # An interval cannot tell apart two tones this close.
         images = (frequency, -frequency) if self.real else (frequency,)
         gaps = (remainder(tone.frequency - f, 2 * pi) for tone in self.tones[1:] for f in images)
         if all(abs(gap) >= pi / INTERVAL for gap in gaps):
             self.tones.append(Tone(frequency))
-        return True
