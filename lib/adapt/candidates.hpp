@@ -56,9 +56,9 @@ public:
     bool earned() const { return now_.earned; }
     bool cancelling() const { return now_.against_none.score > TEST_CEILING / 2; }
 
-    // Whether the taps were only fitted to the noise before this, the first word.
+    // Whether the taps were only fitted to the noise before x rose to this level.
     bool outgrown(Real level) {
-        if (now_.earned || !(level > Real(FIRST_WORD) * now_.level))
+        if (now_.earned || !(level > Real(INPUT_ONSET) * now_.level))
             return false;
         const bool first = now_.level == 0;
         trust(false);
@@ -68,7 +68,8 @@ public:
 
     // After the group that starts at `slot`. Returns whether other taps have taken over, or with a
     // fixed memory, whether the statistics should restart.
-    PUCG_INLINE bool end_group(View<Sample> targets, View<Sample> estimates, int slot, bool wary) {
+    PUCG_INLINE bool end_group(View<Sample> targets, View<Sample> estimates, int slot,
+                               bool robust) {
         const auto left_by = [&](View<Sample> outputs) PUCG_LAMBDA {
             Vector sum{};
             for (int i = slot; i < slot + GROUP; i += lanes)
@@ -83,9 +84,9 @@ public:
         }
         if (test.accepted())
             now_.earned = now_.proved = true;
-        const bool failed = test.score <= (wary ? TEST_CEILING + TEST_FLOOR : TEST_FLOOR) &&
+        const bool failed = test.score <= (robust ? TEST_CEILING + TEST_FLOOR : TEST_FLOOR) &&
                             std::exchange(now_.proved, false);
-        if (!wary)
+        if (!robust)
             return failed;
 
         bool changed = false;
@@ -145,7 +146,7 @@ private:
         Real share = 1, fresh_share = 0;
         Real level = 0; // of the input, when the taps began to learn
         bool trying = false, keeping = false;
-        bool earned = false, proved = false; // the taps have done good: at some time, and lately
+        bool earned = false, proved = false; // the taps have reduced the error: ever, and lately
     } now_;
 };
 

@@ -25,16 +25,16 @@ public:
           head_columns_(heads_ * pitch_), columns_((2 * stride_ + 1) * pitch_), first_(size_),
           leaving_(size_), before_(size_ + stride_ + lanes) {}
 
-    // Sums the head columns and the block's pull, and returns its energy for each forward tap.
-    Real take(const Block<Sample>& block, View<Sample> pull) {
+    // Sums the head columns and the block's gradient, and returns its energy for each forward tap.
+    Real take(const Block<Sample>& block, View<Sample> gradient) {
         const Lines<Sample>& lines = block.lines;
         if (block.count == 1) {
             for (int i = 0; i < size_; i += lanes)
-                pull.store(i, block.u.load(i).conj() * block.errors[0]);
+                gradient.store(i, block.u.load(i).conj() * block.errors[0]);
             return block.u.energy(forward_) / Real(forward_);
         }
         // A few at a time, which share the loads of the regressors.
-        Correlation<Sample> jobs[3] = {block.with_errors(pull)};
+        Correlation<Sample> jobs[3] = {block.with_errors(gradient)};
         for (int h = 0, waiting = 1; h < heads_; ++h) {
             jobs[waiting++] = {h < stride_ ? lines.forward.slice() + h : lines.decisions(0),
                                h < stride_ ? lines.forward.stride : 1, head(h)};

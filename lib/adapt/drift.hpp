@@ -15,15 +15,15 @@ struct DriftLoop {
         : window_(std::max(DRIFT_WINDOW, taps / 4) / FRAME), votes_to_wake_(votes_to_wake),
           widest_(std::min(WIDEST_DRIFT, DRIFT_POLE / std::sqrt(taps))) {}
 
-    // `pull / sharpness` is the frame's error; the other two are the energies of e and y.
-    PUCG_INLINE void update(double pull, double sharpness, double error, double estimate) {
-        if (!(error > 0 && sharpness > 0))
+    // `gradient / curvature` is the frame's error; the other two are the energies of e and y.
+    PUCG_INLINE void update(double gradient, double curvature, double error, double estimate) {
+        if (!(error > 0 && curvature > 0))
             return;
         const double per_error = 1 / error;
-        pull *= per_error, sharpness *= per_error;
+        gradient *= per_error, curvature *= per_error;
         if (awake)
-            steer(pull, sharpness * (1 + error / estimate));
-        pulls_ += pull, sharpnesses_ += sharpness, estimates_ += estimate * per_error;
+            steer(gradient, curvature * (1 + error / estimate));
+        gradients_ += gradient, curvatures_ += curvature, estimates_ += estimate * per_error;
         if (++frames_ == window_)
             end_window();
     }
@@ -38,24 +38,24 @@ struct DriftLoop {
     void sleep() { awake = false, rate = votes_ = 0; }
 
 private:
-    PUCG_OUTLINE void steer(double pull, double weight) {
+    PUCG_OUTLINE void steer(double gradient, double weight) {
         // A frame counts by its weight against those before it, so the loop coasts through talk.
         const double pole = narrowing_.pole;
         weight_ = weight_ > 0 ? weight_ + (weight - weight_) * pole : weight;
-        const double error = std::clamp(pull / std::max(weight_, 2 * pole * weight), -1.0, 1.0);
+        const double error = std::clamp(gradient / std::max(weight_, 2 * pole * weight), -1.0, 1.0);
         value += 2 * pole * error, rate += square(pole) * error;
         variance_ += (square(error - narrowing_.mean) - variance_) / (2 * LAG_UPDATES);
         narrowing_.update(error, variance_, NARROWEST_DRIFT, widest_);
     }
     PUCG_OUTLINE void end_window() {
         // The energy that a shift would take off the error, if each frame's error had unit energy.
-        const double gain = square(pulls_) / sharpnesses_;
+        const double gain = square(gradients_) / curvatures_;
         const bool telling = gain > DRIFT_SHARE * window_ && gain > LEAST_DRIFT * estimates_;
-        const int sign = pulls_ > 0 ? 1 : -1;
+        const int sign = gradients_ > 0 ? 1 : -1;
         votes_ = !telling            ? votes_ - (votes_ > 0) + (votes_ < 0)
                  : votes_ * sign < 0 ? sign
                                      : votes_ + sign;
-        pulls_ = sharpnesses_ = estimates_ = frames_ = 0;
+        gradients_ = curvatures_ = estimates_ = frames_ = 0;
         if (!awake && std::abs(votes_) >= votes_to_wake_)
             wake();
         locked_ = awake && windows_ + 1 == LOCK_WINDOWS;
@@ -68,7 +68,7 @@ private:
     double widest_;
     Narrowing narrowing_;
     double weight_ = 0, variance_ = 0, mark_ = 0;
-    double pulls_ = 0, sharpnesses_ = 0, estimates_ = 0;
+    double gradients_ = 0, curvatures_ = 0, estimates_ = 0;
     int frames_ = 0, votes_ = 0;
     std::int64_t windows_ = 0;
     bool locked_ = false;
@@ -98,14 +98,14 @@ struct Drift {
         const double of_y = S::total(estimate), of_e = S::total(error);
         if (!(of_y > 0 && std::isfinite(of_y + of_e)))
             return;
-        double pull = S::total(shift), sharpness = S::total(slope);
+        double gradient = S::total(shift), curvature = S::total(slope);
         if constexpr (S::complex) {
             // Off the centre of the band a delay also turns y, and that part is the carrier's.
             const double turned = S::total(turn), common = S::total(centre);
             carrier.update(turned, of_y, of_e, of_y);
-            pull -= common * turned / of_y, sharpness -= square(common) / of_y;
+            gradient -= common * turned / of_y, curvature -= square(common) / of_y;
         }
-        clock.update(pull / 2, sharpness / 4, of_e, of_y);
+        clock.update(gradient / 2, curvature / 4, of_e, of_y);
     }
 };
 

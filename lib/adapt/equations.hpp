@@ -60,8 +60,10 @@ public:
     PUCG_INLINE Real take(const Block<Sample>& block) {
         return covariance_.take(block, steps_.direction);
     }
-    // After `take`: the block's pull along the recent steps, and those steps' energy under R.
-    PUCG_INLINE Real pull_along_motion() const { return motion_.inner(steps_.direction, size_); }
+    // After `take`: the block's gradient along the recent steps, and those steps' energy under R.
+    PUCG_INLINE Real gradient_along_motion() const {
+        return motion_.inner(steps_.direction, size_);
+    }
     PUCG_INLINE Real energy_of_motion() const { return motion_.inner(pushed_, size_); }
 
     // Adds the block, and opens its steps. `anchor` adds so many times R's level to its diagonal.
@@ -71,10 +73,10 @@ public:
         covariance_.add(block, decay, weight, r_);
         measure_levels(block.lines, decay, anchor);
         ridge_ = ridge, fade_ = fade, emphasis_ = fade / weight, push_ = emphasis_ / mass;
-        const View<Sample> g = steps_.residual, pull = steps_.direction;
+        const View<Sample> g = steps_.residual, gradient = steps_.direction;
         for (int i = 0; i < size_; i += lanes) {
             // The taps stood still over the block, so g stays the true residual.
-            const Pack residual = g.load(i).scaled(decay) + pull.load(i).scaled(weight);
+            const Pack residual = g.load(i).scaled(decay) + gradient.load(i).scaled(weight);
             const Pack recent = recent_.load(i).scaled(decay);
             recent_.store(i, recent);
             before_.store(i, residual);

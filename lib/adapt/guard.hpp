@@ -1,4 +1,4 @@
-// Holds an adaptive filter's taps through a lull, and says when it must start again.
+// Holds an adaptive filter's taps through a lull of the input, and says when it must start again.
 // reference/guard.py explains each rule.
 #pragma once
 
@@ -11,7 +11,7 @@ enum class Action {
     learn,
     skip,
     restart, // the statistics no longer describe the signal
-    anchor,  // the statistics are worn out, but the taps are good
+    anchor,  // the statistics have lost precision, but the taps are good
     recover, // neither is good
 };
 
@@ -21,18 +21,18 @@ class Guard {
 
 public:
     explicit Guard(int taps)
-        : size_(taps), window_length_(std::max(32, 3 * taps / 2)), pull_(taps), window_pull_(taps),
-          total_pull_(taps) {}
+        : size_(taps), window_length_(std::max(32, 3 * taps / 2)), gradient_(taps),
+          window_gradient_(taps), total_gradient_(taps) {}
 
     void reset() {
         now_ = {};
         clear_evidence();
     }
     void clear() { reset(), doubt_ = 0; }
-    void archive(Archive& archive) { archive(now_, doubt_, window_pull_, total_pull_); }
+    void archive(Archive& archive) { archive(now_, doubt_, window_gradient_, total_gradient_); }
 
-    // A wary learner copes with lulls and changes by itself.
-    PUCG_INLINE Action judge(const Block<Sample>& block, Learner<Sample>& learner, bool wary) {
+    // A learner that is robust to double talk copes with lulls and changes by itself.
+    PUCG_INLINE Action judge(const Block<Sample>& block, Learner<Sample>& learner, bool robust) {
         const auto energy = [](View<Sample> values, int count) PUCG_LAMBDA {
             return count == 1 ? values[0].power() : values.energy(count);
         };
@@ -46,13 +46,13 @@ public:
         now_.target += energy(block.targets, block.count);
         now_.error += error;
         now_.filled += block.count;
-        if (!wary && (now_.quiet || now_.suspect)) {
-            learner.correlate(block, pull_);
-            window_pull_.add(pull_, {1}, size_);
+        if (!robust && (now_.quiet || now_.suspect)) {
+            learner.correlate(block, gradient_);
+            window_gradient_.add(gradient_, {1}, size_);
         }
         if (now_.filled >= window_length_)
-            return end_window(learner, line.stride, wary);
-        return now_.quiet && !wary ? Action::skip : Action::learn;
+            return end_window(learner, line.stride, robust);
+        return now_.quiet && !robust ? Action::skip : Action::learn;
     }
 
     // Of one output's new samples.
@@ -71,25 +71,25 @@ public:
 
 private:
     void clear_evidence() {
-        window_pull_.clear();
-        total_pull_.clear();
-        now_.pull_energy = 0;
+        window_gradient_.clear();
+        total_gradient_.clear();
+        now_.gradient_energy = 0;
     }
 
     bool error_is_predictable(double threshold) {
         double window = 0, total = 0;
-        total_pull_.assign(total_pull_, Real(PULL_DECAY), size_);
-        total_pull_.add(window_pull_, {1}, size_);
+        total_gradient_.assign(total_gradient_, Real(GRADIENT_DECAY), size_);
+        total_gradient_.add(window_gradient_, {1}, size_);
         for (int i = 0; i < size_; ++i) {
-            window += window_pull_[i].wide().power();
-            total += total_pull_[i].wide().power();
+            window += window_gradient_[i].wide().power();
+            total += total_gradient_[i].wide().power();
         }
-        window_pull_.clear();
-        now_.pull_energy = square(PULL_DECAY) * now_.pull_energy + window;
-        return total > threshold * now_.pull_energy;
+        window_gradient_.clear();
+        now_.gradient_energy = square(GRADIENT_DECAY) * now_.gradient_energy + window;
+        return total > threshold * now_.gradient_energy;
     }
 
-    Action end_window(const Learner<Sample>& learner, int stride, bool wary) {
+    Action end_window(const Learner<Sample>& learner, int stride, bool robust) {
         const double input = now_.input / now_.filled, target = now_.target / now_.filled,
                      error = now_.error / now_.filled;
         now_.input = now_.target = now_.error = now_.filled = 0;
@@ -105,14 +105,14 @@ private:
             doubt();
             if (!was_quiet)
                 events |= event::lull;
-            else if (!wary && error_is_predictable(PREDICTABLE_IN_LULL))
+            else if (!robust && error_is_predictable(PREDICTABLE_IN_LULL))
                 return start_again(Action::restart);
-            return wary ? Action::learn : Action::skip;
+            return robust ? Action::learn : Action::skip;
         }
-        now_.strikes = !wary && error > 2 * target ? now_.strikes + 1 : 0;
+        now_.strikes = !robust && error > 2 * target ? now_.strikes + 1 : 0;
         if (now_.strikes >= 2)
             return start_again(Action::recover);
-        if (!wary && now_.suspect && was_suspect && error_is_predictable(PREDICTABLE))
+        if (!robust && now_.suspect && was_suspect && error_is_predictable(PREDICTABLE))
             return start_again(Action::restart);
         if (learner.wound_up(input / stride))
             return start_again(Action::anchor);
@@ -124,12 +124,12 @@ private:
     const int size_, window_length_;
     struct {
         double input = 0, target = 0, error = 0;
-        double level = 0, floor = std::numeric_limits<double>::infinity(), pull_energy = 0;
+        double level = 0, floor = std::numeric_limits<double>::infinity(), gradient_energy = 0;
         int filled = 0, strikes = -1;
         bool quiet = false, suspect = false;
     } now_;
-    int doubt_ = 0; // windows in which the taps have yet to do good
-    Array<Sample> pull_, window_pull_, total_pull_;
+    int doubt_ = 0; // windows in which the taps have yet to reduce the error
+    Array<Sample> gradient_, window_gradient_, total_gradient_;
 };
 
 } // namespace

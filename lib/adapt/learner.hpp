@@ -24,8 +24,8 @@ public:
     explicit Learner(const Lines<Sample>& lines) : size_(lines.taps) {}
     virtual ~Learner() = default;
 
-    // A wary learner expects other signals in its target, as a canceller must.
-    virtual void configure(const Algorithm& settings, bool wary) = 0;
+    // A canceller's learner must be robust to other signals in its target (double talk).
+    virtual void configure(const Algorithm& settings, bool robust) = 0;
     // Forgets the statistics; the present taps count as much as `weight` samples.
     virtual void restart(double weight) = 0;
     virtual void archive(Archive& archive) = 0;
@@ -33,17 +33,17 @@ public:
     // Outputs to make with the present taps before the next call of learn; 0 for each on its own.
     virtual int block_length() const { return 0; }
     virtual void learn(const Block<Sample>& block, View<Sample> taps) = 0;
-    // pull = Σ conj(u) e over the block.
-    virtual void correlate(const Block<Sample>& block, View<Sample> pull) {
-        const Correlation<Sample> job = block.with_errors(pull);
+    // gradient = Σ conj(u) e over the block.
+    virtual void correlate(const Block<Sample>& block, View<Sample> gradient) {
+        const Correlation<Sample> job = block.with_errors(gradient);
         block.lines.template correlate<1>(block.count, &job);
     }
 
-    // Whether the system has lately been too quick for a long memory.
+    // Whether the system is time-varying: lately too quick for a long memory.
     virtual bool hurried() const { return false; }
     // Whether the errors have lately kept pointing the way that the taps move.
     bool lagging() const { return tuned_ && tuned_->lagging(); }
-    // That has been looked into, so only new errors count.
+    // A fresh fit has been tried, so only new errors count.
     void heed() {
         if (tuned_)
             tuned_->heed();

@@ -294,9 +294,9 @@ struct Block {
 
     bool exact() const { return errors.energy(count) < negligible * targets.energy(count); }
 
-    // For pull = Σ conj(u) e.
-    Correlation<Sample> with_errors(View<Sample> pull) const {
-        return {errors + (count - 1), -1, pull};
+    // For gradient = Σ conj(u) e.
+    Correlation<Sample> with_errors(View<Sample> gradient) const {
+        return {errors + (count - 1), -1, gradient};
     }
 };
 

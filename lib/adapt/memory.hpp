@@ -11,9 +11,9 @@ public:
     Memory(int taps, double tuning_rate)
         : taps_(taps), unit_(std::max(taps, FEWEST_TUNED_TAPS)), tuning_rate_(tuning_rate) {}
 
-    void configure(double forgetting, bool wary) {
+    void configure(double forgetting, bool robust) {
         tuned = forgetting == 0;
-        this->wary = wary && tuned;
+        this->robust = robust && tuned;
         log_forgetting_ = tuned ? 0 : std::log(forgetting);
         fixed_length_ = 1 / std::max(1 - forgetting, 1e-12);
     }
@@ -26,7 +26,7 @@ public:
 
     double age() const { return now_.age; }
     double length() const { return tuned ? now_.length : fixed_length_; }
-    // How far back it really goes. Beyond a few groups, that decides nothing.
+    // The length at the present pace of forgetting, which counts up to a few groups.
     double reach() const {
         return std::max(
             length(), std::min(length() / std::max(now_.pace, 1e-6), FEWEST_BLOCKS * 2.0 * GROUP));
@@ -52,40 +52,40 @@ public:
             now_.reference = now_.reference > 0 ? std::min(now_.reference, now_.error) : now_.error;
         // Until x has filled the line, d may hold nothing yet, and so says little of the noise.
         if (now_.age < taps_ + GROUP)
-            now_.reference = std::max(now_.reference, now_.error / FIRST_WORD);
+            now_.reference = std::max(now_.reference, now_.error / INPUT_ONSET);
         return std::min(std::sqrt(now_.reference / now_.error), HEAVIEST_WEIGHT);
     }
 
     // What is left of the past after a block that brings this much weighted energy to each tap.
-    // `lean` is a cosine that is positive if the taps are behind the system.
-    double forget(int count, double information, double lean, double least = 0) {
+    // `lag_cosine` is positive if the taps are behind the system.
+    double forget(int count, double information, double lag_cosine, double least = 0) {
         const double rate = information / count;
         double pace = 1;
-        if (wary && now_.information > 0)
+        if (robust && now_.information > 0)
             pace = std::min(1.0, rate * std::min(now_.age, now_.length) /
                                      (THIN_DATA * now_.information));
         now_.pace = pace;
         if (tuned && !young()) {
-            const double change = std::min(2.0, tuning_rate_ * count / unit_) * pace * lean;
+            const double change = std::min(2.0, tuning_rate_ * count / unit_) * pace * lag_cosine;
             now_.length = std::clamp(now_.length * std::exp(-change), SHORTEST_MEMORY * unit_,
                                      double(LONGEST_MEMORY * unit_));
         }
         now_.length = std::max(now_.length, least);
         const double decay = std::exp(count * (tuned ? -pace / now_.length : log_forgetting_));
         now_.age += count;
-        if (!wary || rate == 0)
+        if (!robust || rate == 0)
             return decay;
 
         if (!young())
-            now_.lag += (lean - now_.lag) * std::min(0.5, double(count) / LEAN_WINDOW);
+            now_.lag += (lag_cosine - now_.lag) * std::min(0.5, double(count) / LAG_WINDOW);
         now_.information = decay * now_.information + information;
         now_.age = std::min(now_.age, 8 * now_.information / rate);
         return decay;
     }
-    // Counts the anchor of a restart.
+    // Counts the weight that the present taps get at a restart.
     void add_information(double information) { now_.information += information; }
 
-    bool tuned = true, wary = false;
+    bool tuned = true, robust = false;
 
 private:
     const int taps_, unit_;

@@ -16,7 +16,7 @@ class OffsetSearch {
 
 public:
     explicit OffsetSearch(int taps)
-        : size_(S::complex && taps <= max_taps ? taps : 0), pull_(size_), sum_(size_),
+        : size_(S::complex && taps <= max_taps ? taps : 0), gradient_(size_), sum_(size_),
           last_(size_) {}
 
     void reset() { now_ = State(); }
@@ -38,10 +38,10 @@ public:
             return {};
         if (now_.frames == 0)
             now_.sums = Sums(), sum_.clear(), last_.clear();
-        const Correlation<Sample> job{d + (FRAME - 1), -1, pull_};
+        const Correlation<Sample> job{d + (FRAME - 1), -1, gradient_};
         lines.template correlate<1>(FRAME, &job);
         const Phasor turn = std::polar(1 / std::sqrt(of_x * of_d), -now_.frequency * now_.frames);
-        sum_.add(pull_, {Real(turn.real()), Real(turn.imag())}, size_);
+        sum_.add(gradient_, {Real(turn.real()), Real(turn.imag())}, size_);
         const Scalar repeat = (x + FRAME * inputs).conj_dot(x, FRAME * inputs);
         now_.sums.repeats += Phasor(repeat.re, repeat.im), now_.sums.energy += of_x;
         if (++now_.frames % now_.span)
@@ -81,7 +81,7 @@ private:
     }
 
     const int size_;
-    Array<Sample> pull_, sum_, last_;
+    Array<Sample> gradient_, sum_, last_;
     struct Sums {
         Phasor terms = 0, squares = 0, repeats = 0;
         double powers = 0, energy = 0;

@@ -80,7 +80,7 @@ public:
         this->filled = 0;
     }
 
-    Array<Sample> outputs; // of this frame, while it has rivals
+    Array<Sample> outputs; // of this frame, while there are other candidates
 
 private:
     std::unique_ptr<Convolver<Sample>> convolver_;

@@ -1,4 +1,4 @@
-// Finds samples that are not numbers or are far above the level, and bars learning from them.
+// An impulse blanker: bars learning from samples that are not numbers or far above the level.
 #pragma once
 
 #include "adapt/lines.hpp"
@@ -79,7 +79,7 @@ public:
             now_.clean_from = std::max(clock, now_.valid_from);
         now_.bad = now_.invalid = 0, now_.swelling = false;
     }
-    // The signal is now this many times as powerful, through no fault of its own.
+    // The gain control has made the signal this many times as powerful.
     void rescale(int signal, Real factor) {
         now_.levels[signal] *= factor;
         follow(signal, 0);

@@ -91,8 +91,8 @@ public:
         if (!paths_.current || algorithm.method != method_ || by_fft != by_fft_)
             replace_paths(algorithm.method, by_fft);
         exact_ = method_ == Method::exact_cg;
-        wary_ = exact_ && algorithm.forgetting == 0;
-        if (!wary_)
+        robust_ = exact_ && algorithm.forgetting == 0;
+        if (!robust_)
             paths_.stop_trials();
         for (auto* each : {paths_.current.get(), paths_.fresh.get(), paths_.former.get()})
             if (each)
@@ -285,7 +285,7 @@ private:
     PUCG_OUTLINE void open_block(Path<Sample>& each) {
         const int resting = by_fft_ ? span_ : FRAME;
         int wanted = learns(each) ? std::max(1, each.learner->block_length()) : resting;
-        // A surge may be the first word, so blocks start short again after bad samples.
+        // A surge may be the onset of x, so blocks start short again after bad samples.
         if (wanted > FRAME && now_.learning && !screen_.clean_since(now_.clock - wanted))
             wanted = std::min(wanted, std::max(FRAME, resting / 8));
         each.open(lines_.forward, wanted, slot());
@@ -309,7 +309,7 @@ private:
         if (!learns(each) || !screen_.clean_since(now_.clock - block.count))
             return;
         const Action action = layout_.guard && &each == &path()
-                                  ? guard_.judge(block, *each.learner, wary_)
+                                  ? guard_.judge(block, *each.learner, robust_)
                                   : Action::learn;
         if (action == Action::learn)
             each.learner->learn(block, each.taps);
@@ -326,9 +326,9 @@ private:
     PUCG_INLINE void end_group() {
         const int first = (slot() - GROUP) & (FRAME - 1);
         now_.limiter.end_group(desired_ + first);
-        if (paths_.end_group(targets_, estimates_, first, wary_) && layout_.guard) {
+        if (paths_.end_group(targets_, estimates_, first, robust_) && layout_.guard) {
             const Action action = guard_.start_again(Action::restart);
-            if (!wary_)
+            if (!robust_)
                 act(action);
         }
     }
@@ -371,8 +371,8 @@ private:
         }
         const bool found = now_.clock % TONE_INTERVAL == 0 &&
                            disturbance_.end_interval(now_.clock, clean_for(TONE_INTERVAL));
-        // Taps that have done no good yet were mostly fitted to that line.
-        if (found && wary_ && !paths_.earned())
+        // Taps that have never reduced the error were mostly fitted to that tone.
+        if (found && robust_ && !paths_.earned())
             act(Action::recover);
     }
     PUCG_INLINE void follow_drift() {
@@ -401,7 +401,7 @@ private:
     PUCG_RARE void take_up_carrier(double rate) {
         drift_.carrier.rate = rate;
         drift_.carrier.wake();
-        if (wary_)
+        if (robust_)
             paths_.try_afresh(false);
         else
             act(Action::recover);
@@ -458,7 +458,7 @@ private:
     const View<Sample> estimates_;
     Array<Sample> rotors_;
     Method method_ = Method::exact_cg;
-    bool by_fft_ = false, exact_ = false, wary_ = false;
+    bool by_fft_ = false, exact_ = false, robust_ = false;
     std::size_t made_ = 0;
     std::uint8_t events_ = 0;
     struct State {

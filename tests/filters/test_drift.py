@@ -82,7 +82,7 @@ def test_a_path_that_leaves_the_filter_is_reported(caplog):
     tags = run_block(block, [x, d], port=1).tags()
     left_at = [tag.offset for tag in tags if str(tag.key) == "drift"]
     assert 10_000 < left_at[0] < 20_000 and block.interventions()["drift"] == len(left_at)
-    assert "out of the filter" in caplog.text
+    assert "outside the filter" in caplog.text
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -27,10 +27,10 @@ public:
                 double_.emplace(lines);
     }
 
-    void configure(const Algorithm& settings, bool wary) override {
-        settings_ = settings, canceller_ = wary;
+    void configure(const Algorithm& settings, bool robust) override {
+        settings_ = settings, canceller_ = robust;
         selector_.configure(settings);
-        memory_.configure(settings.forgetting, wary);
+        memory_.configure(settings.forgetting, robust);
         if (settings.rule != Rule::full)
             use_double(false);
     }
@@ -109,22 +109,22 @@ private:
         const double anchor = now_.started ? 0 : memory_.age() / count;
         if (!std::exchange(now_.started, true))
             equations.clear();
-        const double weight = memory_.wary ? memory_.weigh(error, target, count) : block.weight;
-        const double amount = memory_.wary ? power : count;
+        const double weight = memory_.robust ? memory_.weigh(error, target, count) : block.weight;
+        const double amount = memory_.robust ? power : count;
 
-        double lean = 0;
+        double lag_cosine = 0;
         if (memory_.tuned && now_.mass > 0)
-            lean = error < block.negligible * target
-                       ? -1
-                       : cosine(equations.pull_along_motion(), error,
-                                equations.energy_of_motion() * amount /
-                                    (memory_.wary ? 1 : now_.mass));
+            lag_cosine = error < block.negligible * target
+                             ? -1
+                             : cosine(equations.gradient_along_motion(), error,
+                                      equations.energy_of_motion() * amount /
+                                          (memory_.robust ? 1 : now_.mass));
         memory_.add_information(weight * power * anchor);
-        const double decay = memory_.forget(count, weight * power, lean, block.least_memory);
+        const double decay = memory_.forget(count, weight * power, lag_cosine, block.least_memory);
         now_.mass = decay * now_.mass + weight * amount * (1 + anchor);
         // A canceller's weights change R's size many times over while a step is remembered.
         equations.add(data, error, decay, weight, anchor, memory_.fade_of_motion(count),
-                      memory_.wary && now_.mass > 0 ? now_.mass : 1,
+                      memory_.robust && now_.mass > 0 ? now_.mass : 1,
                       direct_.ridge(settings_.loading));
 
         take_steps(equations, count, weight * error);

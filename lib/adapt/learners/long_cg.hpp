@@ -22,17 +22,17 @@ public:
           taps_((lines.taps + inputs_ - 1) / inputs_), span_(power_of_two_from(taps_)),
           pieces_(span_ / WEIGHT_PIECE), bins_(Wave::bins_of(2 * span_)),
           memory_(lines.taps, LONG_TUNING_RATE), steps_(inputs_ * span_), move_(inputs_ * span_),
-          weights_(EXACT_STRETCHES * pieces_), sums_(pieces_ + 1),
-          exact_(EXACT_STRETCHES * inputs_, 2 * span_),
-          tapered_(EXACT_STRETCHES * inputs_, 2 * span_), past_(inputs_ * inputs_, 2 * span_),
+          weights_(EXACT_SEGMENTS * pieces_), sums_(pieces_ + 1),
+          exact_(EXACT_SEGMENTS * inputs_, 2 * span_),
+          tapered_(EXACT_SEGMENTS * inputs_, 2 * span_), past_(inputs_ * inputs_, 2 * span_),
           factors_(inputs_ * inputs_, 2 * span_), motion_(inputs_, 2 * span_),
           work_(2 * inputs_ + 1, 2 * span_) {
         this->tuned_ = &memory_;
     }
 
-    void configure(const Algorithm& settings, bool wary) override {
-        loading_ = Real(settings.loading), canceller_ = wary;
-        memory_.configure(settings.forgetting, wary);
+    void configure(const Algorithm& settings, bool robust) override {
+        loading_ = Real(settings.loading), canceller_ = robust;
+        memory_.configure(settings.forgetting, robust);
     }
     void restart(double weight) override {
         now_ = {};
@@ -57,20 +57,20 @@ public:
         return std::max({length, span_ / 8, WEIGHT_PIECE});
     }
 
-    void correlate(const Block<Sample>& block, View<Sample> pull) override {
+    void correlate(const Block<Sample>& block, View<Sample> gradient) override {
         const Wave errors = scratch(), x = work_[0];
         errors.clear();
         (errors.time() + span_).copy(block.errors, block.count);
         errors.forward(transform_);
         for (int input = 0; input < inputs_; ++input) {
-            read_stretch(block.lines.forward, input, block.count, x);
+            read_segment(block.lines.forward, input, block.count, x);
             x.forward(transform_);
             to_taps(
                 x, [&](int i) PUCG_LAMBDA { return x[i].conj() * errors[i]; }, input,
                 move_ + input * span_);
         }
-        pull.zero(this->size_);
-        add_interleaved(pull);
+        gradient.zero(this->size_);
+        add_interleaved(gradient);
     }
 
     void learn(const Block<Sample>& block, View<Sample> taps) override {
@@ -84,13 +84,13 @@ public:
             clear();
         }
         if (now_.filled + count > span_ || block.clock - count != now_.clock)
-            open_stretch();
+            open_segment();
         const int first = now_.filled;
         now_.filled += count, now_.clock = block.clock, now_.started = true;
 
         const double error = weigh(block, first), weight = mean_weight(first, count);
         for (int input = 0; input < inputs_; ++input) {
-            read_stretch(block.lines.forward, input, now_.filled, newest(exact_, input));
+            read_segment(block.lines.forward, input, now_.filled, newest(exact_, input));
             std::copy_n(newest(exact_, input).parts, 2 * bins_, newest(tapered_, input).parts);
             newest(exact_, input).forward(transform_);
         }
@@ -98,11 +98,11 @@ public:
         for (int input = 0; input < inputs_; ++input)
             information +=
                 (energies[input] = block_energy(newest(tapered_, input), first, count)) / inputs_;
-        const double lean = memory_.tuned ? lean_on_motion(first, count, error) : 0;
+        const double lag_cosine = memory_.tuned ? cosine_with_motion(first, count, error) : 0;
         scratch().forward(transform_);
         memory_.add_information(information * anchor / count);
         const bool exact = block.exact();
-        fade(Real(memory_.forget(count, information, exact ? -1 : lean, block.least_memory)),
+        fade(Real(memory_.forget(count, information, exact ? -1 : lag_cosine, block.least_memory)),
              first);
         for (int input = 0; input < inputs_; ++input) {
             add_anchor(input, Real(energies[input] * anchor / count));
@@ -121,9 +121,9 @@ public:
                 Real((canceller_ ? DAMPING : 1) * unexplained * energies[input] * taps_ / count);
         taper();
         factorise();
-        const bool moves = solve(error);
+        solve(error);
         add_interleaved(taps);
-        remember_motion(count, weight, moves);
+        remember_motion(count, weight);
     }
 
 private:
@@ -131,13 +131,13 @@ private:
     Wave newest(const Signals<Sample>& all, int input) const {
         return all[now_.newest * inputs_ + input];
     }
-    Real* weights(int stretch) const { return weights_.data() + stretch * pieces_; }
+    Real* weights(int segment) const { return weights_.data() + segment * pieces_; }
     // Only a young fit needs them all.
-    int exact_stretches() const { return memory_.young() ? EXACT_STRETCHES : EXACT_STRETCHES - 1; }
+    int exact_segments() const { return memory_.young() ? EXACT_SEGMENTS : EXACT_SEGMENTS - 1; }
     template <class Body>
-    PUCG_INLINE void for_stretches(Body body) const {
-        for (int age = 0; age < now_.stretches; ++age)
-            body((now_.newest + EXACT_STRETCHES - age) % EXACT_STRETCHES);
+    PUCG_INLINE void for_segments(Body body) const {
+        for (int age = 0; age < now_.segments; ++age)
+            body((now_.newest + EXACT_SEGMENTS - age) % EXACT_SEGMENTS);
     }
 
     PUCG_RARE void clear() {
@@ -147,23 +147,22 @@ private:
         now_.filled = span_;
     }
 
-    // The oldest stretches leave only their spectra behind.
-    void open_stretch() {
-        for (; now_.stretches >= exact_stretches(); --now_.stretches) {
-            const int oldest =
-                (now_.newest + EXACT_STRETCHES + 1 - now_.stretches) % EXACT_STRETCHES;
+    // The oldest segments leave only their spectra behind.
+    void open_segment() {
+        for (; now_.segments >= exact_segments(); --now_.segments) {
+            const int oldest = (now_.newest + EXACT_SEGMENTS + 1 - now_.segments) % EXACT_SEGMENTS;
             for (int k = 0; k < inputs_ * inputs_; ++k)
                 add_cross_spectrum(past_[k], oldest, k / inputs_, k % inputs_);
         }
-        now_.newest = (now_.newest + 1) % EXACT_STRETCHES;
-        ++now_.stretches;
+        now_.newest = (now_.newest + 1) % EXACT_SEGMENTS;
+        ++now_.segments;
         now_.filled = 0;
         now_.scales[now_.newest] = 1;
         std::fill_n(weights(now_.newest), pieces_, Real{});
     }
-    void add_cross_spectrum(Wave sum, int stretch, int row, int column) const {
-        const Wave a = tapered_[stretch * inputs_ + row], b = tapered_[stretch * inputs_ + column];
-        const Real scale = now_.scales[stretch];
+    void add_cross_spectrum(Wave sum, int segment, int row, int column) const {
+        const Wave a = tapered_[segment * inputs_ + row], b = tapered_[segment * inputs_ + column];
+        const Real scale = now_.scales[segment];
         if (row != column)
             return sum.fill(
                 [=](int i) PUCG_LAMBDA { return sum[i].plus(a[i].conj().scaled(scale), b[i]); });
@@ -178,7 +177,7 @@ private:
     }
 
     // The last `count` samples, after the `span_` before them, and then zeros.
-    void read_stretch(const Line<Sample>& line, int input, int count, Wave to) const {
+    void read_segment(const Line<Sample>& line, int input, int count, Wave to) const {
         line.copy_out(input, span_ + count - 1, span_ + count, to.time());
         (to.time() + span_ + count).zero(span_ - count);
     }
@@ -215,7 +214,7 @@ private:
             const View<Sample> errors = block.errors + at;
             const double error = errors.energy(WEIGHT_PIECE);
             const double weight =
-                memory_.wary
+                memory_.robust
                     ? memory_.weigh(error, (block.targets + at).energy(WEIGHT_PIECE), WEIGHT_PIECE)
                     : block.weight;
             weights(now_.newest)[(first + at) / WEIGHT_PIECE] = Real(weight);
@@ -249,16 +248,16 @@ private:
         to.fill([=](int i)
                     PUCG_LAMBDA { return to[i].plus(Conjugate ? a[i].conj() : a[i], b[i]); });
     }
-    // What taps with these spectra make of a stretch, `bins_` times over.
-    void filter(int stretch, const Signals<Sample>& taps, Wave output) const {
-        const Wave x = exact_[stretch * inputs_], first = taps[0];
+    // What taps with these spectra make of a segment, `bins_` times over.
+    void filter(int segment, const Signals<Sample>& taps, Wave output) const {
+        const Wave x = exact_[segment * inputs_], first = taps[0];
         output.fill([=](int i) PUCG_LAMBDA { return x[i] * first[i]; });
         for (int input = 1; input < inputs_; ++input)
-            add_product(output, exact_[stretch * inputs_ + input], taps[input]);
+            add_product(output, exact_[segment * inputs_ + input], taps[input]);
         output.inverse(transform_);
     }
 
-    double lean_on_motion(int first, int count, double error) {
+    double cosine_with_motion(int first, int count, double error) {
         const Wave output = work_[0];
         filter(now_.newest, motion_, output);
         double inner = 0, energy = 0;
@@ -269,12 +268,12 @@ private:
         }
         return cosine(inner, energy, error);
     }
-    void remember_motion(int count, double weight, bool moves) {
+    void remember_motion(int count, double weight) {
         const Real fade = Real(memory_.fade_of_motion(count)),
                    emphasis = Real(1 / (weight * bins_));
         for (int input = 0; input < inputs_; ++input) {
             const Wave motion = motion_[input], move = work_[0];
-            moves ? from_taps(move_ + input * span_, move) : move.clear();
+            from_taps(move_ + input * span_, move);
             motion.fill([&](int i) PUCG_LAMBDA {
                 return (motion[i] + move[i].scaled(emphasis)).scaled(fade);
             });
@@ -283,11 +282,11 @@ private:
 
     // Fades all but the newest block, which starts at `first`.
     void fade(Real decay, int first) {
-        for_stretches([&](int stretch) {
-            const int old = stretch == now_.newest ? first / WEIGHT_PIECE : pieces_;
+        for_segments([&](int segment) {
+            const int old = segment == now_.newest ? first / WEIGHT_PIECE : pieces_;
             for (int k = 0; k < old; ++k)
-                weights(stretch)[k] *= decay;
-            now_.scales[stretch] *= stretch == now_.newest ? 1 : decay;
+                weights(segment)[k] *= decay;
+            now_.scales[segment] *= segment == now_.newest ? 1 : decay;
         });
         for (int k = 0; k < inputs_ * inputs_; ++k) {
             const Wave past = past_[k];
@@ -335,7 +334,7 @@ private:
                 row == column ? depth_ * Real(SPECTRUM_FLOOR) * now_.peaks[row] + dampings_[row]
                               : 0;
             sum.fill([&](int i) PUCG_LAMBDA { return Bins{past[i].re + floor, past[i].im}; });
-            for_stretches([&](int stretch) { add_cross_spectrum(sum, stretch, row, column); });
+            for_segments([&](int segment) { add_cross_spectrum(sum, segment, row, column); });
         }
         for (int k = 0; k < inputs_; ++k) {
             const Wave pivot = factor(k, k);
@@ -391,38 +390,38 @@ private:
                 if (column != row)
                     add_product(sum, past_[row * inputs_ + column], work_[column]);
         }
-        for_stretches([&](int stretch) {
+        for_segments([&](int segment) {
             const Wave output = scratch();
-            filter(stretch, work_, output);
+            filter(segment, work_, output);
             output.time().zero(span_);
             for (int k = 0; k < pieces_; ++k) {
                 const View<Sample> piece = output.time() + span_ + k * WEIGHT_PIECE;
-                piece.assign(piece, weights(stretch)[k] / Real(bins_), WEIGHT_PIECE);
+                piece.assign(piece, weights(segment)[k] / Real(bins_), WEIGHT_PIECE);
             }
             output.forward(transform_);
             for (int input = 0; input < inputs_; ++input)
-                add_product<true>(work_[inputs_ + input], exact_[stretch * inputs_ + input],
+                add_product<true>(work_[inputs_ + input], exact_[segment * inputs_ + input],
                                   output);
         });
         for (int input = 0; input < inputs_; ++input)
             cut_to_taps(work_[inputs_ + input], input, q + input * span_);
     }
 
-    // Returns whether the taps move.
-    bool solve(double error) {
+    void solve(double error) {
         move_.clear();
         steps_.turn();
         // While an equalizer's data are few, stopping early keeps its taps from fitting noise.
         const int most = memory_.young() && !canceller_ ? 1 : LONG_MOST_STEPS;
-        int k = 0;
-        for (; k < most && eliminate() > error * LONG_WORTHWHILE_STEP; ++k) {
+        for (int k = 0; k < most; ++k) {
+            // The first step is always made, since a lag shows only against the taps' motion.
+            if (!(eliminate() > error * LONG_WORTHWHILE_STEP) && k > 0)
+                break;
             substitute();
             steps_.step(move_, [&](auto p, auto q) { multiply(p, q); });
         }
-        // What the damping held back is still owed.
+        // What the damping held back stays in the residual.
         for (int input = 0; input < inputs_; ++input)
             (steps_.residual + input * span_).add(move_ + input * span_, {dampings_[input]}, span_);
-        return k > 0;
     }
 
     const Transform<Real>& transform_;
@@ -437,9 +436,9 @@ private:
     Signals<Sample> exact_, tapered_, past_, factors_, motion_, work_;
     struct {
         bool started = false;
-        int newest = 0, stretches = 0, filled = 0;
+        int newest = 0, segments = 0, filled = 0;
         std::int64_t clock = 0;
-        Real scales[EXACT_STRETCHES] = {}, levels[max_inputs] = {}, peaks[max_inputs] = {};
+        Real scales[EXACT_SEGMENTS] = {}, levels[max_inputs] = {}, peaks[max_inputs] = {};
     } now_;
 };
 

@@ -1,7 +1,7 @@
 """Measures a carrier offset and a clock error between two recordings, and takes them off.
 
 The model is d[n] = exp(2πj · offset · n) · y(n · (1 - clock)), with y the filtered x. A short
-stretch gives the delay and roughly the offset, as the peak of the cross-ambiguity function. Ever
+segment gives the delay and roughly the offset, as the peak of the cross-ambiguity function. Ever
 longer segments then compare their paths with their neighbours'. Gauss-Newton steps on the
 least-squares residual finish the job.
 """
@@ -42,7 +42,7 @@ class Drift:
     def removed(self, pair: Pair, whole: bool = True) -> Pair:
         """With x on the clock of d, and d on the carrier of x.
 
-        Unless the `whole` is wanted, nothing is read ahead, and flaws are not looked for.
+        Unless the `whole` is wanted, nothing is read ahead, and NaN is not looked for.
         """
         *inputs, d = pair.recordings
 
@@ -81,7 +81,7 @@ def _whitening(powers: np.ndarray) -> np.ndarray:
 
 
 def _first_lively(pair: Pair, earliest: int, latest: int) -> int:
-    """The first stretch of x that has its share of the power, and whose echo d may hold."""
+    """The first segment of x that has its share of the power, and whose echo d may hold."""
     begin = max(0, -(earliest + latest) // 2)
     count = max(1, min(pair.recordings[0].count - begin, 256 * STRETCH) // STRETCH)
     energies = np.linalg.norm(
@@ -93,7 +93,7 @@ def _first_lively(pair: Pair, earliest: int, latest: int) -> int:
 def _ambiguity_peak(
     pair: Pair, start: int, earliest: int, latest: int
 ) -> tuple[int, int, float] | None:
-    """The input, delay and offset of the strongest path in a stretch of x."""
+    """The input, delay and offset of the strongest path in a segment of x."""
     lags, best, found = latest - earliest + 1, 1.2 * CLEAR_PEAK, None
     size = fft.next_fast_len(max(2 * STRETCH, STRETCH + lags))
     d = pair.read(-1, start + earliest, size)
@@ -170,7 +170,7 @@ def refined(drift: Drift, equations: NormalEquations, taps: np.ndarray) -> Drift
     """
     pieces = list(pieces_of(equations.runs, equations.num_taps))
     turning, centre = equations.pair.dtype.kind == "c", equations.runs[-1][1] / 2
-    gram, pull, left, seen = np.zeros((4, 4)), np.zeros(4), 0.0, 0
+    gram, gradient, left, seen = np.zeros((4, 4)), np.zeros(4), 0.0, 0
     dc = 0j
     for start, count in pieces[:: 1 + len(pieces) // 8]:
         if count < 5:
@@ -181,16 +181,16 @@ def refined(drift: Drift, equations: NormalEquations, taps: np.ndarray) -> Drift
         turn = 2j * np.pi * y[2:-2] if turning else 0 * fall
         time = (start + np.arange(2, count - 2)) / centre - 1
         columns = np.array([turn * time, fall * time, turn, fall]).view(float)
-        gram, pull = gram + columns @ columns.T, pull + columns @ e.view(float)
+        gram, gradient = gram + columns @ columns.T, gradient + columns @ e.view(float)
         dc += e @ drift.carrier(start + 2, len(e)) if drift.offset else 0
         left, seen = left + float(np.vdot(e, e).real), seen + len(e)
 
     def best(used: list[int]) -> tuple[float, np.ndarray]:
         step = np.zeros(4)
-        step[used] = np.linalg.lstsq(gram[np.ix_(used, used)], pull[used], rcond=1e-9)[0]
-        return float(step @ pull), step
+        step[used] = np.linalg.lstsq(gram[np.ix_(used, used)], gradient[used], rcond=1e-9)[0]
+        return float(step @ gradient), step
 
-    # Each part has to earn its place, since resampling is never exact.
+    # Each part must improve the fit by itself, since resampling is never exact.
     enough = left * max(0.01, 30 / max(seen, 1)) + 1e-10 * gram[3, 3]
     (none, _), (turned, turn_step), (both, step) = best([2, 3]), best([0, 2, 3]), best([0, 1, 2, 3])
     if both - none + abs(dc) ** 2 / max(seen, 1) < enough:

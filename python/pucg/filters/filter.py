@@ -10,7 +10,7 @@ from pucg.filters.adaptive import Adaptive, Event, events_of
 from pucg.settings import checks
 from pucg.settings.algorithms import Algorithm, as_algorithm
 
-# A change of this many times the corner frequency of the memory loses 0.26 dB.
+# A Doppler shift of this many times the memory's corner frequency loses 0.26 dB.
 KEPT_CORNERS = 4
 
 

@@ -70,7 +70,7 @@ class Pair:
         self.means = means
 
     def _inspect(self, recording: Recording) -> tuple[complex, np.ndarray]:
-        """The mean, and the start and stop of each stretch of NaN or infinity."""
+        """The mean, and the start and stop of each segment of NaN or infinity."""
         total, count, flaws = 0, 0, [np.zeros((0, 2), int)]
         for index, piece in enumerate(recording.pieces()):
             valid = np.isfinite(piece)
@@ -95,7 +95,7 @@ class Pair:
         return np.array([self.read(k, start, count) for k in range(len(self.recordings) - 1)])
 
     def runs(self, num_taps: int, first_tap: int) -> list[tuple[int, int]]:
-        """The stretches of d that are valid, and for which every tap has a valid sample of x."""
+        """The segments of d that are valid, and for which every tap has a valid sample of x."""
         x, d = min(self.recordings[:-1], key=lambda each: each.count), self.recordings[-1]
         overhang = (num_taps - 1) * self.at_rest
         begin = max(0, first_tap + num_taps - 1 - overhang)
@@ -225,7 +225,7 @@ class NormalEquations:
     ) -> np.ndarray:
         """With only the `free` taps, and `without` some rows and their d.
 
-        It stops once eight steps win less than a share of the residual, the `tolerance`.
+        It stops once eight steps remove less than a share of the residual, the `tolerance`.
         """
         tolerance = tolerance or 1e-3 * self.size / self.count
         ridge = self._x_energies * (self._ridge * self.size * self.noise / self.energy + 1e-13)
@@ -250,7 +250,7 @@ class NormalEquations:
             len(wins) < 8 or sum(wins[-8:]) > enough - tolerance * sum(wins)
         ):
             eased = mask * self._by_bins(inverse, residual)
-            # About the residual energy that is still to be won.
+            # About how much the residual's energy can still fall.
             if (gain := np.vdot(residual, eased).real) < 1e-6 * self.num_taps * self.noise:
                 break
             direction, before = eased + gain / before * direction, gain

@@ -44,7 +44,7 @@ class Adapter:
         learner = LongCGLearner(Lines(layout, 0)) if by_fft else learner_for(algorithm, layout.size)
         if type(learner) is not type(getattr(self, "learner", None)):
             self.replace(learner)
-        self.learner.configure(algorithm, wary=False)
+        self.learner.configure(algorithm, False)
         self.drop()
 
     def restart(self, weight: float) -> None:

@@ -26,7 +26,7 @@ class Candidates:
         self.tried = self.kept = 0  # samples since the newest fit began, and since taps were kept
         self.grace = t.GRACE * len(self.current.taps)
         self.level = 0.0  # of the input, when the taps began to learn
-        self.earned, self.proved = given, False  # they have done good: at some time, and lately
+        self.earned, self.proved = given, False  # they have reduced the error: ever, and lately
         self.stop_trials()
 
     def stop_trials(self) -> None:
@@ -49,15 +49,17 @@ class Candidates:
         return self.mixed(current, self.fresh.outputs[slot : slot + len(targets)])
 
     def outgrown(self, level: float) -> bool:
-        """Whether the taps were only fitted to the noise before this, the first word."""
-        if self.earned or not level > t.FIRST_WORD * self.level:
+        """Whether the taps were only fitted to the noise before x rose to this level."""
+        if self.earned or not level > t.INPUT_ONSET * self.level:
             return False
         first = self.level == 0
         self.trust(False)
         self.level = level
         return not first
 
-    def end_group(self, targets: np.ndarray, estimates: np.ndarray, slot: int, wary: bool) -> bool:
+    def end_group(
+        self, targets: np.ndarray, estimates: np.ndarray, slot: int, robust: bool
+    ) -> bool:
         """After the group that starts at `slot`. Returns whether other taps have taken over, or
         with a fixed memory, whether the statistics should restart."""
 
@@ -69,9 +71,9 @@ class Candidates:
         self.share = test.share(-t.TEST_FADE)
         if test.accepted:
             self.earned = self.proved = True
-        if failed := self.proved and test.score <= t.TEST_FLOOR + wary * t.TEST_CEILING:
+        if failed := self.proved and test.score <= t.TEST_FLOOR + robust * t.TEST_CEILING:
             self.proved = False
-        if not wary:
+        if not robust:
             return failed
 
         changed, self.tried = False, self.tried + t.GROUP

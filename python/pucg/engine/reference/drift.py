@@ -34,31 +34,31 @@ class DriftLoop:
     def shift(self, by: float) -> None:
         self.value, self.mark = self.value + by, self.mark + by
 
-    def update(self, pull: float, sharpness: float, error: float, estimate: float) -> None:
-        """`pull / sharpness` is the frame's error; the other two are the energies of e and y."""
-        if not (error > 0 and sharpness > 0):
+    def update(self, gradient: float, curvature: float, error: float, estimate: float) -> None:
+        """`gradient / curvature` is the frame's error; the others are the energies of e and y."""
+        if not (error > 0 and curvature > 0):
             return
         if self.awake:
-            self._steer(pull / error, sharpness / error * (1 + error / estimate))
-        self.sums += (pull / error, sharpness / error, estimate / error)
+            self._steer(gradient / error, curvature / error * (1 + error / estimate))
+        self.sums += (gradient / error, curvature / error, estimate / error)
         self.frames += 1
         if self.frames == self.window:
             self._end_window()
 
-    def _steer(self, pull: float, weight: float) -> None:
+    def _steer(self, gradient: float, weight: float) -> None:
         # A frame counts by its weight against those before it, so the loop coasts through talk.
         pole = self.narrowing.pole
         self.weight = self.weight + (weight - self.weight) * pole if self.weight > 0 else weight
-        error = clamp(pull / max(self.weight, 2 * pole * weight), 1)
+        error = clamp(gradient / max(self.weight, 2 * pole * weight), 1)
         self.value, self.rate = self.value + 2 * pole * error, self.rate + pole**2 * error
         self.variance += ((error - self.narrowing.mean) ** 2 - self.variance) / (2 * t.LAG_UPDATES)
         self.narrowing.update(error, self.variance)
 
     def _end_window(self) -> None:
-        pull, sharpness, estimate = self.sums.tolist()
-        self.sums, self.frames, sign = np.zeros(3), 0, 1 if pull > 0 else -1
+        gradient, curvature, estimate = self.sums.tolist()
+        self.sums, self.frames, sign = np.zeros(3), 0, 1 if gradient > 0 else -1
         # The energy that a shift would take off the error, if each frame's error had unit energy.
-        if pull**2 / sharpness > max(t.DRIFT_SHARE * self.window, t.LEAST_DRIFT * estimate):
+        if gradient**2 / curvature > max(t.DRIFT_SHARE * self.window, t.LEAST_DRIFT * estimate):
             self.votes = sign if self.votes * sign < 0 else self.votes + sign
         else:
             self.votes -= int(np.sign(self.votes))
@@ -85,10 +85,10 @@ class Drift:
         of_y, of_e = energy(y), energy(e)
         if not (of_y > 0 and isfinite(of_y + of_e)):
             return
-        pull, sharpness = inner(fall, e[1:-1]), energy(fall)
+        gradient, curvature = inner(fall, e[1:-1]), energy(fall)
         if y.dtype.kind == "c":
             # Off the centre of the band a delay also turns y, and that part is the carrier's.
             turned, common = float(np.vdot(y, e).imag), float(np.vdot(y[1:-1], fall).imag)
             self.carrier.update(turned, of_y, of_e, of_y)
-            pull, sharpness = pull - common * turned / of_y, sharpness - common**2 / of_y
-        self.clock.update(pull, sharpness, of_e, of_y)
+            gradient, curvature = gradient - common * turned / of_y, curvature - common**2 / of_y
+        self.clock.update(gradient, curvature, of_e, of_y)

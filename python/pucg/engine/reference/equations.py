@@ -2,7 +2,7 @@
 
 R = Σ weight · UᴴU and the residual g = Σ weight · Uᴴ(d - Uw) fade together. A ridge holds back the
 steps that lie within the memory, not the taps themselves, so it adds no bias. While a block is
-open, the residual of the steps has the ridge's pull taken off; between blocks it is g itself, so
+open, the residual of the steps has the ridge's term taken off; between blocks it is g itself, so
 the ridge may change at any time.
 """
 
@@ -51,20 +51,24 @@ class Equations:
 
     def take(self, block: Block) -> None:
         self.U = block.regressors.astype(self.R.dtype)
-        self.pull, self.error = block.errors @ self.U.conj(), energy(block.errors)
+        self.gradient, self.error = block.errors @ self.U.conj(), energy(block.errors)
 
     def against_motion(self) -> tuple[float, float]:
-        """The block's pull along the recent steps, and those steps' energy under R."""
-        return inner(self.motion, self.pull), inner(self.motion, self.pushed)
+        """The block's gradient along the recent steps, and those steps' energy under R."""
+        return inner(self.motion, self.gradient), inner(self.motion, self.pushed)
 
     def add(self, decay: float, weight: float, anchor: float, ridge: float) -> None:
         """Open the block. `anchor` adds so many times R's level to its diagonal."""
         self.R = decay * self.R + weight * (self.U.conj().T @ self.U)
         self._measure_levels(decay, anchor)
         # The taps stood still over the block, so g stays the true residual.
-        self.before = decay * self.cg.residual + weight * self.pull
+        self.before = decay * self.cg.residual + weight * self.gradient
         self.cost = decay * self.cost + weight * self.error
-        self.recent, self.move, self.ridge = decay * self.recent, np.zeros_like(self.pull), ridge
+        self.recent, self.move, self.ridge = (
+            decay * self.recent,
+            np.zeros_like(self.gradient),
+            ridge,
+        )
         self.cg.residual = self.before - ridge * self._held()
 
     def close(self, fade: float, weight: float, mass: float) -> np.ndarray:

@@ -1,10 +1,11 @@
 """The adaptive filter's loop.
 
-    x → screen → delay → candidate taps → carrier → limiter → y
-                   ↑           ↑             ↑
-    d → screen → less DC and tones, and the carrier → learners, tests and drift loops
+    x → blanker → delay → candidate taps → carrier → limiter → y
+                    ↑           ↑             ↑
+    d → blanker → less DC and tones, and the carrier → learners, tests and drift loops
 
-Only the default algorithm has rival taps, DC and tones, and drift.
+Only the default algorithm has several candidates, DC and tones, and drift. A frame is the 64
+samples between updates of levels and loops, a group is 16, and a slot is a place in the frame.
 """
 
 from math import isfinite, pi
@@ -61,11 +62,11 @@ class FilterLoop:
         if self.form != (type(algorithm), self.by_fft):
             self._replace_paths()
         self.exact = isinstance(algorithm, ExactCG)
-        self.wary = isinstance(algorithm, ExactCG) and algorithm.forgetting is None
-        if not self.wary:
+        self.robust = isinstance(algorithm, ExactCG) and algorithm.forgetting is None
+        if not self.robust:
             self.paths.stop_trials()
         for path in self.paths.current, self.paths.fresh, self.paths.former:
-            path.learner.configure(algorithm, wary=True)
+            path.learner.configure(algorithm, True)
             path.drop()
 
     def _replace_paths(self) -> None:
@@ -190,7 +191,7 @@ class FilterLoop:
     def _open_block(self, path: Path) -> None:
         resting = self.span if self.by_fft else FRAME
         length = max(1, path.learner.block_length()) if self._learns(path) else resting
-        # A surge may be the first word, so blocks start short again after bad samples.
+        # A surge may be the onset of x, so blocks start short again after bad samples.
         if length > FRAME and self.learning and not self.screen.clean_since(self.clock - length):
             length = min(length, max(FRAME, resting // 8))
         path.open_block(self.lines, length, self.clock % FRAME)
@@ -217,7 +218,7 @@ class FilterLoop:
         if not self._learns(path) or not self.screen.clean_since(self.clock - block.count):
             return
         judged = self.layout.guard and path is self.paths.current
-        action = self.guard.judge(block, path.learner, self.wary) if judged else Action.LEARN
+        action = self.guard.judge(block, path.learner, self.robust) if judged else Action.LEARN
         if action == Action.LEARN:
             path.learner.learn(block, path.taps)
         elif action != Action.SKIP:
@@ -234,10 +235,10 @@ class FilterLoop:
         self.limiter.end_group(self.desired[first : first + GROUP])
         if not self.exact:
             return
-        changed = self.paths.end_group(self.targets, self.estimates, first, self.wary)
+        changed = self.paths.end_group(self.targets, self.estimates, first, self.robust)
         if changed and self.layout.guard:
             action = self.guard.start_again(Action.RESTART)
-            if not self.wary:
+            if not self.robust:
                 self._act(action)
 
     def _end_frame(self) -> None:
@@ -255,8 +256,8 @@ class FilterLoop:
         self.disturbance.see_frame(self.clock, residuals, estimates)
         if self.clock % t.TONE_INTERVAL == 0:
             found = self.disturbance.end_interval(self.clock, self._clean_for(t.TONE_INTERVAL))
-            # Taps that have done no good yet were mostly fitted to that line.
-            if found and self.wary and not self.paths.earned:
+            # Taps that have never reduced the error were mostly fitted to that tone.
+            if found and self.robust and not self.paths.earned:
                 self._act(Action.RECOVER)
 
     def _follow_levels(self) -> None:
@@ -293,7 +294,7 @@ class FilterLoop:
         elif (rate := self.search.see(self.lines, self.desired, carrier.rate)) is not None:
             carrier.rate = rate
             carrier.wake()
-            if self.wary:
+            if self.robust:
                 self.paths.try_afresh(from_current=False)
             else:
                 self._act(Action.RECOVER)

@@ -1,8 +1,9 @@
 """Holds an adaptive filter's taps through a lull, and says when it must start again.
 
 It judges the mean powers of a window of about 1.5 N outputs against levels that it learns from the
-signal, so no rule depends on the signal's scale. A wary learner copes with lulls and slow changes
-by itself, and its rivals with sudden ones.
+signal, so no rule depends on the signal's scale. A lull is a fall of the input by 30 dB. A
+learner that is robust to double talk copes with lulls and slow changes by itself, and the
+candidates with sudden ones.
 """
 
 from enum import Enum, auto
@@ -20,14 +21,16 @@ class Action(Enum):
     LEARN = auto()
     SKIP = auto()
     RESTART = auto()  # the statistics no longer describe the signal
-    ANCHOR = auto()  # the statistics are worn out, but the taps are good
+    ANCHOR = auto()  # the statistics have lost precision, but the taps are good
     RECOVER = auto()  # neither is good
 
 
 class Guard:
     def __init__(self, size: int) -> None:
         self.size, self.window_length, self.flags = size, max(32, 3 * size // 2), 0
-        self.doubt = 0  # after silence or a surge: windows in which the taps have yet to do good
+        self.doubt = (
+            0  # after silence or a surge: windows in which the taps have yet to reduce the error
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -42,7 +45,7 @@ class Guard:
         self.flags |= RESTART
         return action
 
-    def judge(self, block: Block, learner: Learner, wary: bool) -> Action:
+    def judge(self, block: Block, learner: Learner, robust: bool) -> Action:
         line, error = block.lines.forward, energy(block.errors)
         if not isfinite(error):
             return self.start_again(Action.RECOVER)
@@ -52,24 +55,26 @@ class Guard:
             return Action.SKIP
         self.sums += (arrived, energy(block.targets), error)
         self.filled += block.count
-        if not wary and (self.quiet or self.suspect):
-            self.window_pull += learner.pull(block)
+        if not robust and (self.quiet or self.suspect):
+            self.window_gradient += learner.gradient(block)
         if self.filled >= self.window_length:
-            return self._end_window(learner, line.sps * line.inputs, wary)
-        return Action.SKIP if self.quiet and not wary else Action.LEARN
+            return self._end_window(learner, line.sps * line.inputs, robust)
+        return Action.SKIP if self.quiet and not robust else Action.LEARN
 
     def _clear_evidence(self) -> None:
-        self.window_pull, self.total_pull = np.zeros((2, self.size), complex)
-        self.pull_energy = 0.0
+        self.window_gradient, self.total_gradient = np.zeros((2, self.size), complex)
+        self.gradient_energy = 0.0
 
     def _error_is_predictable(self, threshold: float) -> bool:
-        """Whether window after window pulls the taps the same way, as wrong taps make it."""
-        self.total_pull = t.PULL_DECAY * self.total_pull + self.window_pull
-        self.pull_energy = t.PULL_DECAY**2 * self.pull_energy + energy(self.window_pull)
-        self.window_pull[:] = 0
-        return energy(self.total_pull) > threshold * self.pull_energy
+        """Whether the gradient keeps its direction from window to window, as with wrong taps."""
+        self.total_gradient = t.GRADIENT_DECAY * self.total_gradient + self.window_gradient
+        self.gradient_energy = t.GRADIENT_DECAY**2 * self.gradient_energy + energy(
+            self.window_gradient
+        )
+        self.window_gradient[:] = 0
+        return energy(self.total_gradient) > threshold * self.gradient_energy
 
-    def _end_window(self, learner: Learner, stride: int, wary: bool) -> Action:
+    def _end_window(self, learner: Learner, stride: int, robust: bool) -> Action:
         level, target, error = (self.sums / self.filled).tolist()
         self.sums, self.filled = np.zeros(3), 0
         was_quiet, was_suspect = self.quiet, self.suspect
@@ -86,15 +91,20 @@ class Guard:
             self.doubt = t.YOUTH
             if not was_quiet:
                 self.flags |= LULL
-            elif not wary and self._error_is_predictable(t.PREDICTABLE_IN_LULL):
+            elif not robust and self._error_is_predictable(t.PREDICTABLE_IN_LULL):
                 return self.start_again(Action.RESTART)
-            return Action.LEARN if wary else Action.SKIP
+            return Action.LEARN if robust else Action.SKIP
         # Worse than no filter at all, twice running.
-        self.strikes = self.strikes + 1 if not wary and error > 2 * target else 0
+        self.strikes = self.strikes + 1 if not robust and error > 2 * target else 0
         if self.strikes >= 2:
             return self.start_again(Action.RECOVER)
         # The system has changed: old statistics would only slow the filter down.
-        if not wary and self.suspect and was_suspect and self._error_is_predictable(t.PREDICTABLE):
+        if (
+            not robust
+            and self.suspect
+            and was_suspect
+            and self._error_is_predictable(t.PREDICTABLE)
+        ):
             return self.start_again(Action.RESTART)
         if learner.wound_up(level / stride):
             return self.start_again(Action.ANCHOR)

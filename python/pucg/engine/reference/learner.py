@@ -20,14 +20,14 @@ def ratio(numerator: Any, denominator: Any) -> Any:
 
 class Learner(ABC):
     settings: Any
-    hurried = False  # the system has lately been too quick for a long memory
+    hurried = False  # the system is time-varying: lately too quick for a long memory
     lagging = False  # the errors have lately kept pointing the way that the taps move
 
     def __init__(self, size: int) -> None:
         self.size = size
 
     def configure(self, settings: Any, wary: bool) -> None:
-        """A wary learner expects other signals in its target, as a canceller must."""
+        """A canceller's learner must be robust to other signals in its target (double talk)."""
         self.settings = settings
 
     def restart(self, weight: float) -> None:
@@ -46,12 +46,12 @@ class Learner(ABC):
     def learn(self, block: Block, w: np.ndarray) -> None:
         """Update the taps `w` in place."""
 
-    def pull(self, block: Block) -> np.ndarray:
+    def gradient(self, block: Block) -> np.ndarray:
         """Σ conj(u) e over the block."""
         return block.errors @ block.regressors.conj()
 
     def heed(self) -> None:  # noqa: B027
-        """The lag has been looked into, so only new errors count."""
+        """A fresh fit has been tried, so only new errors count."""
 
     def settle(self) -> None:  # noqa: B027
         """The taps have been moved, and count as the best for the statistics that there are."""

@@ -3,9 +3,10 @@
 The memory tunes itself. An error that points the way the taps have lately been moving means that
 they lag; one that opposes it means that they chase noise.
 
-A canceller is also wary. A block counts by one over its rms error, so a wanted signal on top hardly
-moves the taps. The past fades only as fast as new information replaces it, so neither does a lull.
-Both would hide a real change, so it says when the error keeps pointing one way: see candidates.py.
+A canceller is also robust to double talk. A block counts by one over its rms error, so a wanted
+signal on top hardly moves the taps. The past fades only as fast as new information replaces it, so
+a pause in x does no harm. Both would hide a real change, so it says when the error keeps pointing
+one way: see candidates.py.
 """
 
 from math import exp, log, sqrt
@@ -23,9 +24,9 @@ class Memory:
         self.taps, self.unit = taps, max(taps, t.FEWEST_TUNED_TAPS)
         self.tuning_rate = tuning_rate
 
-    def configure(self, forgetting: float | None, wary: bool) -> None:
+    def configure(self, forgetting: float | None, robust: bool) -> None:
         self.forgetting, self.tuned = forgetting or 1.0, forgetting is None
-        self.wary = wary and self.tuned
+        self.robust = robust and self.tuned
 
     def restart(self, age: float) -> None:
         self.age, self.tuned_length = age, float(t.LONGEST_MEMORY * self.unit)
@@ -38,7 +39,7 @@ class Memory:
 
     @property
     def reach(self) -> float:
-        """How far back it really goes. Beyond a few groups, that decides nothing."""
+        """The length at the present pace of forgetting, which counts up to a few groups."""
         return max(
             self.length, min(self.length / max(self.pace, 1e-6), t.FEWEST_BLOCKS * 2.0 * t.GROUP)
         )
@@ -71,23 +72,25 @@ class Memory:
             self.reference = min(self.reference or self.error, self.error)
         # Until x has filled the line, d may hold nothing yet, and so says little of the noise.
         if self.age < self.taps + t.GROUP:
-            self.reference = max(self.reference, self.error / t.FIRST_WORD)
+            self.reference = max(self.reference, self.error / t.INPUT_ONSET)
         return min(sqrt(self.reference / self.error), t.HEAVIEST_WEIGHT)
 
-    def forget(self, count: int, information: float, lean: float, least: float = 0.0) -> float:
+    def forget(
+        self, count: int, information: float, lag_cosine: float, least: float = 0.0
+    ) -> float:
         """What is left of the past after a block that brings this much energy to each tap.
 
-        `lean` is a cosine that is positive if the taps are behind the system.
+        `lag_cosine` is a cosine that is positive if the taps are behind the system.
         """
         rate, pace = information / count, 1.0
-        if self.wary and self.information > 0:
+        if self.robust and self.information > 0:
             pace = min(
                 1, rate * min(self.age, self.tuned_length) / (t.THIN_DATA * self.information)
             )
         self.pace = pace
         if self.tuned and not self.young:
             length = self.tuned_length * exp(
-                -min(2, self.tuning_rate * count / self.unit) * pace * lean
+                -min(2, self.tuning_rate * count / self.unit) * pace * lag_cosine
             )
             self.tuned_length = min(
                 max(length, t.SHORTEST_MEMORY * self.unit), t.LONGEST_MEMORY * self.unit
@@ -95,11 +98,11 @@ class Memory:
         self.tuned_length = max(self.tuned_length, least)
         decay = exp(count * (-pace / self.tuned_length if self.tuned else log(self.forgetting)))
         self.age += count
-        if not self.wary or rate == 0:
+        if not self.robust or rate == 0:
             return decay
 
         if not self.young:
-            self.lag += (lean - self.lag) * min(0.5, count / t.LEAN_WINDOW)
+            self.lag += (lag_cosine - self.lag) * min(0.5, count / t.LAG_WINDOW)
         self.information = decay * self.information + information
         # Data far richer than all before them make the fit young again.
         self.age = min(self.age, 8 * self.information / rate)

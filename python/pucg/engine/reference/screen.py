@@ -1,4 +1,4 @@
-"""Finds samples that are not numbers or are far above the level, and bars learning from them."""
+"""An impulse blanker: bars learning from samples that are not numbers or far above the level."""
 
 import numpy as np
 
@@ -68,6 +68,6 @@ class Screen:
         self.bad, self.invalid, self.swelling = set(), set(), False
 
     def rescale(self, signal: int, factor: float) -> None:
-        """The signal is now this many times as powerful, through no fault of its own."""
+        """The gain control has made the signal this many times as powerful."""
         self.levels[signal] *= factor
         self.follow(signal, 0)

@@ -1,4 +1,7 @@
-"""Constants of the learners and the adaptive filter."""
+"""Constants of the learners and the adaptive filter. N is the number of taps.
+
+A block is the samples between two updates of the taps. A frame is 64 samples, and a group is 16.
+"""
 
 # ---- Bad samples
 # A sample this far above the level, in power, is not learned from: 30 dB.
@@ -7,7 +10,7 @@ OUTLIER = 1000.0
 LASTING_OUTLIERS = 16
 # A steady signal passes this multiple of its level in a twentieth of its samples at most.
 SWELL = 4.0
-# What is left of the level after a frame. Slow, so that a pause does not make a word an outlier.
+# What is left of the level after a frame. Slow, so that speech after a pause is no outlier.
 LEVEL_DECAY = 0.995
 
 # ---- Memory of least squares, in samples a tap
@@ -59,7 +62,7 @@ RIDGE_COST = 0.075
 # A pivot below this share of its level has lost half of single precision's digits.
 SINGLE_PIVOT = 1e-3
 
-# ---- A canceller's caution
+# ---- Double talk and changes of the path
 # The error level that weights a block falls by at most this, in nepers of power a sample.
 ERROR_FALL = 0.01
 # Weights stay within this factor of their first value, so that sums stay in range.
@@ -68,7 +71,7 @@ HEAVIEST_WEIGHT = 1e4
 THIN_DATA = 0.25
 # The taps lag if the cosine between the error and their motion, averaged over so many samples or
 # two blocks, passes this. A false alarm costs only a trial that fails.
-LEAN_WINDOW = 128
+LAG_WINDOW = 128
 LAG_COSINE = 0.35
 # The log-likelihood ratio of a sequential test, in nepers: where it accepts and rejects, and over
 # how much an output fades in. They are wide, since coloured errors are not independent.
@@ -79,8 +82,8 @@ TEST_FADE = 32.0
 KEEPING = 8192
 # Samples a tap for which new taps may lag. Speech shows its bands only in turn.
 GRACE = 16
-# Taps that have done no good yet are cleared when the input rises by this much: 15 dB.
-FIRST_WORD = 30.0
+# Taps that have never reduced the error are cleared when the input rises by this much: 15 dB.
+INPUT_ONSET = 30.0
 # The output's power may not pass this multiple of the recent peak of d: 1.27 in amplitude.
 PEAK_LIMIT = 1.62
 # What is left of that peak after a group: it lasts about 8,000 samples.
@@ -95,7 +98,7 @@ MOST_TONES = 8
 # The most that an interval moves a settled amplitude. With more taps than TONE_GAIN_TAPS over this,
 # the gain falls, so that the loop stays narrower than the filter's resolution.
 TONE_GAIN = 0.4
-TONE_GAIN_TAPS = 400.0
+TONE_GAIN_TAPS = 200.0
 # The variance of a tone's change of frequency, in radians an interval: 0.25 Hz in a second at
 # 16 kHz.
 TONE_WANDER = 1e-5
@@ -140,8 +143,8 @@ OFFSET_EVIDENCE = 12
 LONG_TAPS = 128
 # An equalizer keeps the matrix for longer, whose short blocks follow fading. This is in all.
 MOST_STORED_EQUALIZER_TAPS = 512
-# Stretches of N samples that are kept exactly. Older data are kept as a spectrum.
-EXACT_STRETCHES = 3
+# Segments of N samples that are kept exactly. Older data are kept as a spectrum.
+EXACT_SEGMENTS = 3
 # Samples that share one weight.
 WEIGHT_PIECE = 64
 # The preconditioner leaves alone what lies this far below the mean of the spectrum.
@@ -150,7 +153,7 @@ SPECTRUM_FLOOR = 0.01
 # then fall with it.
 DEEP_ERROR = 1e-3
 # While nothing is cancelled yet, a step is held back as if by this many white samples a tap.
-# Otherwise the first word is fitted exactly, and the second comes out louder than it went in.
+# Otherwise the first sound is fitted exactly, and the next comes out louder than it went in.
 # An equalizer takes 1, which is a Gaussian prior on taps that make the power of its target.
 DAMPING = 0.1
 # As BLOCKS_A_MEMORY, WORTHWHILE_STEP, MOST_STEPS and TUNING_RATE. Speech changes within a long
@@ -165,12 +168,12 @@ LONG_TUNING_RATE = 4.0
 LULL = 1e-3
 # NLMS is normalised by no less than this share of the input's level, or a fade would amplify noise.
 FADED = 0.01
-# Pulls of K windows that point one way score about 2K/3; unrelated ones score 1. A lull may last
+# K windows whose gradients agree score about 2K/3; unrelated ones score 1. A lull may last
 # for ever and a false alarm would lose its taps, so its threshold is far higher.
 PREDICTABLE = 2.5
 PREDICTABLE_IN_LULL = 32.0
-# What is left of the pulls after a window, and of the input's level.
-PULL_DECAY = 0.984
+# What is left of the gradients after a window, and of the input's level.
+GRADIENT_DECAY = 0.984
 WINDOW_DECAY = 0.98
 # An error this many times its floor has risen.
 RISEN_ERROR = 4.0

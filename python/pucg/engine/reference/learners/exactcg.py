@@ -79,17 +79,17 @@ class ExactCGLearner(Learner):
             doubled = self.canceller and not rule and self.size <= t.MOST_FACTORED_TAPS
             self.equations, self.started = Equations(lines.sources, w.dtype, doubled), True
         equations = self.equations
-        weight = memory.weigh(error, target, count) if memory.wary else block.weight
-        amount = power if memory.wary else count
+        weight = memory.weigh(error, target, count) if memory.robust else block.weight
+        amount = power if memory.robust else count
 
         equations.take(block)
-        lean = 0.0
+        lag_cosine = 0.0
         if memory.tuned and self.mass > 0:
             along, moved = equations.against_motion()
-            moved *= amount / (1 if memory.wary else self.mass)
-            lean = -1.0 if block.exact else cosine(along, error, moved)
+            moved *= amount / (1 if memory.robust else self.mass)
+            lag_cosine = -1.0 if block.exact else cosine(along, error, moved)
         memory.information += weight * power * anchor
-        decay = memory.forget(count, weight * power, lean, block.least_memory)
+        decay = memory.forget(count, weight * power, lag_cosine, block.least_memory)
         self.mass = decay * self.mass + weight * amount * (1 + anchor)
         equations.add(decay, weight, anchor, min(self.direct.ridge, self.settings.loading))
 
@@ -104,7 +104,7 @@ class ExactCGLearner(Learner):
                 doubled or self.canceller or starved
             )
         # A canceller's weights change R's size many times over while a step is remembered.
-        mass = self.mass if memory.wary and self.mass > 0 else 1
+        mass = self.mass if memory.robust and self.mass > 0 else 1
         w += equations.close(memory.fade_of_motion(count), weight, mass).astype(w.dtype)
         equations.use_double(doubled)
 

@@ -1,6 +1,6 @@
 """ExactCG for long filters, in O(N) memory and with every product by FFT.
 
-The last two or three stretches of N samples are kept as they are, with a weight for each piece, so
+The last two or three segments of N samples are kept as they are, with a weight for each piece, so
 their part of R·p is exact: filter, weight, correlate. Older data leave only their spectrum, and act
 as a Toeplitz prior round the taps they led to. Every part is positive, so no pattern of weights
 can make a step unstable.
@@ -21,7 +21,7 @@ PIECE = t.WEIGHT_PIECE
 
 
 @dataclass
-class Stretch:
+class Segment:
     weights: np.ndarray  # one for each piece
     exact: Any = None  # each input's spectrum
     tapered: Any = None  # the same, with the weights worked in
@@ -43,7 +43,7 @@ class LongCGLearner(Learner):
         # At several samples a symbol, each phase of each input counts as an input.
         self.inputs = lines.forward.inputs * lines.forward.sps
         self.taps = -(-lines.size // self.inputs)
-        self.used = np.arange(self.taps * self.inputs).reshape(-1, self.inputs).T < lines.size
+        self.used = lines.size > np.arange(self.taps * self.inputs).reshape(-1, self.inputs).T
         self.span, self.real = (
             1 << (self.taps - 1).bit_length(),
             lines.forward.samples.dtype.kind == "f",
@@ -94,7 +94,7 @@ class LongCGLearner(Learner):
     def _to_taps(self, spectra: np.ndarray) -> np.ndarray:
         return self._inverse(spectra)[:, : self.taps] * self.used
 
-    def pull(self, block: Block) -> np.ndarray:
+    def gradient(self, block: Block) -> np.ndarray:
         x = self._forward(block.lines.forward.heads(self.span + block.count))
         return self._to_taps(x.conj() * self._forward(block.errors, self.span)).T.ravel()
 
@@ -108,8 +108,8 @@ class LongCGLearner(Learner):
                 return
             self._clear()
         if self.filled + count > span or block.clock - count != self.clock:
-            self._open_stretch()
-        first, newest = self.filled, self.stretches[-1]
+            self._open_segment()
+        first, newest = self.filled, self.segments[-1]
         self.filled, self.clock, self.started = first + count, block.clock, True
 
         weights = self._weigh(block)
@@ -118,11 +118,13 @@ class LongCGLearner(Learner):
         x = block.lines.forward.heads(span + self.filled)
         newest.exact, spectrum = self._forward(x), self._forward(errors, span + first)
         energies = self._energies(x[:, first:], weights)
-        lean = self._lean(errors, first, weights, error) if memory.tuned else 0.0
+        lag_cosine = (
+            self._cosine_with_motion(errors, first, weights, error) if memory.tuned else 0.0
+        )
         if block.exact:
-            lean = -1.0
+            lag_cosine = -1.0
         memory.information += energies.mean() * anchor
-        self._fade(memory.forget(count, energies.mean(), lean, block.least_memory))
+        self._fade(memory.forget(count, energies.mean(), lag_cosine, block.least_memory))
 
         newest.weights[first // PIECE : self.filled // PIECE] = weights
         newest.tapered = self._forward(x * self._taper(newest.weights)[: x.shape[1]])
@@ -145,17 +147,17 @@ class LongCGLearner(Learner):
         self.past = np.zeros((inputs, inputs, 2 * self.span), complex)
         self.motion = np.zeros((inputs, 2 * self.span), complex)
         self.levels, self.peaks = np.zeros((2, inputs))
-        self.stretches: list[Stretch] = []
+        self.segments: list[Segment] = []
         self.filled, self.clock = self.span, 0
 
-    def _open_stretch(self) -> None:
-        while len(self.stretches) >= t.EXACT_STRETCHES - (not self.memory.young):
-            self.past += self.stretches.pop(0).cross_spectra()
-        self.stretches.append(Stretch(np.zeros(self.span // PIECE)))
+    def _open_segment(self) -> None:
+        while len(self.segments) >= t.EXACT_SEGMENTS - (not self.memory.young):
+            self.past += self.segments.pop(0).cross_spectra()
+        self.segments.append(Segment(np.zeros(self.span // PIECE)))
         self.filled = 0
 
     def _weigh(self, block: Block) -> np.ndarray:
-        if not self.memory.wary:
+        if not self.memory.robust:
             return np.full(block.count // PIECE, block.weight)
         pieces = zip(block.errors.reshape(-1, PIECE), block.targets.reshape(-1, PIECE), strict=True)
         return np.array([self.memory.weigh(energy(e), energy(d), PIECE) for e, d in pieces])
@@ -173,17 +175,19 @@ class LongCGLearner(Learner):
         windows = sums[:, pieces:] - sums[:, :-pieces]
         return np.maximum(0, (windows[:, 1:] + windows[:, :-1]) / 2 @ weights) / pieces
 
-    def _lean(self, errors: np.ndarray, first: int, weights: np.ndarray, error: float) -> float:
-        moved = self._inverse((self.stretches[-1].exact * self.motion).sum(0))[self.span + first :][
+    def _cosine_with_motion(
+        self, errors: np.ndarray, first: int, weights: np.ndarray, error: float
+    ) -> float:
+        moved = self._inverse((self.segments[-1].exact * self.motion).sum(0))[self.span + first :][
             : len(errors)
         ]
         return cosine(inner(moved, errors), inner(moved, moved * weights.repeat(PIECE)), error)
 
     def _fade(self, decay: float) -> None:
-        for stretch in self.stretches:
-            stretch.weights *= decay
-            if stretch.tapered is not None:
-                stretch.tapered *= decay**0.5
+        for segment in self.segments:
+            segment.weights *= decay
+            if segment.tapered is not None:
+                segment.tapered *= decay**0.5
         self.past *= decay
         self.cg.residual *= decay
         self.levels, self.peaks = decay * self.levels, decay**0.5 * self.peaks
@@ -201,7 +205,7 @@ class LongCGLearner(Learner):
         floors = depth * t.SPECTRUM_FLOOR * self.peaks + dampings + (self.peaks == 0)
         spectra = (
             self.past
-            + sum(each.cross_spectra() for each in self.stretches)
+            + sum(each.cross_spectra() for each in self.segments)
             + np.diag(floors)[:, :, None]
         )
         inverses = (
@@ -214,7 +218,7 @@ class LongCGLearner(Learner):
         def multiply(p: np.ndarray) -> np.ndarray:
             spectrum = self._forward(p)
             total = (self.past * spectrum).sum(1) + loadings * spectrum
-            for each in self.stretches:
+            for each in self.segments:
                 output = self._inverse((each.exact * spectrum).sum(0))[self.span :]
                 total += each.exact.conj() * self._forward(
                     output * each.weights.repeat(PIECE), self.span
@@ -223,11 +227,12 @@ class LongCGLearner(Learner):
 
         move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
         # While an equalizer's data are few, stopping early keeps its taps from fitting noise.
-        for _ in range(1 if self.memory.young and not self.canceller else t.LONG_MOST_STEPS):
+        for k in range(1 if self.memory.young and not self.canceller else t.LONG_MOST_STEPS):
             direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
             # gᴴz estimates all that is left to gain, of which one step may take very little.
-            if not inner(self.cg.residual, direction) > error * t.LONG_WORTHWHILE_STEP:
+            # The first step is always made, since a lag shows only against the taps' motion.
+            if k and not inner(self.cg.residual, direction) > error * t.LONG_WORTHWHILE_STEP:
                 break
             self.cg.step(move, direction, multiply)
-        self.cg.residual += dampings[:, None] * move  # what the damping held back is still owed
+        self.cg.residual += dampings[:, None] * move  # what it held back stays in the residual
         return move
