@@ -1,19 +1,22 @@
 """Finds a repeating frame of known symbols in equalized outputs, with or without their carrier."""
 
+from functools import lru_cache
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from pucg.acquisition.spectral_lines import BAND_ERROR, CLEAR_LINE, peak_of
+from pucg.acquisition.spectral_lines import BAND_ERROR, CLEAR_LINE
 from pucg.engine.reference.posterior import Model, posterior
 from pucg.settings.constellations import Geometry
-from pucg.signals import wrapped
 
 # Multiples of the known symbols' usual spacing over which their phases are compared.
 SPACINGS = 4
-# Frequencies with the closest decisions, whose likelihoods are then compared.
-FINALISTS = 6
+# The most frequencies whose likelihoods are compared, and the symbols that it is over.
+MOST_ALIASES, JUDGED = 64, 4096
+# A likelihood is looked up for so many radii, and so many angles in each of its symmetries.
+RADII, ANGLES = 64, 64
 
 
 class Framing(NamedTuple):
@@ -40,10 +43,20 @@ def find_framing(y: np.ndarray, frame: np.ndarray) -> Framing | None:
         noise = np.vdot(turns, turns).real * np.vdot(expected, expected).real / len(frame) + 1e-30
         for row, sense in zip(scores, (expected, expected.conj()), strict=True):
             row += np.abs(circular_match(turns, sense)) ** 2 / noise
-    scores[1] *= 0.99  # real symbols look the same in a mirror
+    scores[1] *= 0.99  # real symbols are their own conjugates
     mirrored, origin = np.unravel_index(scores.argmax(), scores.shape)
     clear = scores.max() > CLEAR_LINE + 2 * SPACINGS + np.log(scores.size)
     return Framing(int(origin), bool(mirrored)) if clear else None
+
+
+@lru_cache(maxsize=16)
+def _log_likelihoods(geometry: Geometry, noise: float) -> tuple[np.ndarray, float]:
+    """Of outputs with this share of noise: a row for each radius, and the step between those."""
+    model = Model((1 - noise) ** 0.5, noise * geometry.power / 2)
+    step = (np.abs(geometry.points).max() + 3 * model.variance**0.5) / (RADII - 1)
+    turns = np.exp(2j * np.pi * np.arange(ANGLES) / (ANGLES * geometry.symmetry))
+    y = np.outer(np.arange(RADII) * step, turns).astype(np.complex64).ravel()
+    return posterior(y, geometry.points.astype(np.complex64), model).log_likelihood, step
 
 
 def pilot_carrier(
@@ -59,40 +72,43 @@ def pilot_carrier(
     Evenly spaced pilots leave several frequencies open, and the data choose among them. `share` of
     the outputs' power is signal.
     """
-    products, n = y * np.nan_to_num(known).conj(), np.arange(len(y))
-    size = fft.next_fast_len(4 * len(y))
-    away = wrapped(fft.fftfreq(size) - expected)
-    sizes = np.abs(fft.fft(products, size)) * (np.abs(away) <= reach + 1 / size)
-    peaks = (sizes > 0.9 * sizes.max()) & (
-        sizes >= np.maximum(np.roll(sizes, 1), np.roll(sizes, -1))
-    )
-    nearest = sorted(np.flatnonzero(peaks), key=lambda bin: abs(away[bin]))[:64]
-    gaps = np.diff(np.flatnonzero(products))
-    width = min(
-        len(y), int(max(8 * gaps.mean(), 2 * gaps.max()))
-    )  # over which the phase is averaged
-    some = slice(min(len(y), max(2048, 3 * width)))
-    rivals = []
-    for bin in nearest:
-        near = sizes.take([bin - 1, bin, bin + 1], mode="wrap") ** 2
-        frequency = expected + away[bin] + (peak_of(near) - 1) / size
-        back = np.exp(-2j * np.pi * frequency * n[some])
-        sums = np.pad(np.cumsum(products[some] * back), (width // 2 + 1, 0))
-        sums = np.pad(sums, (0, width // 2), "edge")
-        # The whole sum's small share gives the phase where no pilot is near.
-        phases = np.angle(sums[-len(back) :] - sums[: len(back)] + sums[-1] / 64)
-        turned = (y[some] * back * np.exp(-1j * phases)).astype(np.complex64)
-        rivals.append((geometry.evm(turned), bin, turned, phases[0], frequency))
-    gain, variance = share**0.5, (1 - share) * geometry.power / 2
-    model, points = Model(gain, variance), geometry.points.astype(np.complex64)
+    products, size = y * np.nan_to_num(known).conj(), fft.next_fast_len(4 * len(y))
+    bins = np.arange(round((expected - reach) * size) - 2, round((expected + reach) * size) + 3)
+    sizes = np.abs(fft.fft(products.astype(np.complex64), size)).take(bins, mode="wrap")
+    sizes[[0, -1]] = 0
+    peaks = np.flatnonzero(sizes >= 0.9 * sizes.max())
+    before, top, after = (sizes.take(peaks + side, mode="clip") for side in (-1, 0, 1))
+    away = (
+        bins[peaks] + (after - before) / (2 * (2 * top - before - after) + 1e-30)
+    ) / size - expected
+    nearest = np.flatnonzero(top >= np.maximum(before, after))
+    nearest = nearest[np.abs(away[nearest]).argsort()[:MOST_ALIASES]]
+    frequencies, places = expected + away[nearest, None], np.flatnonzero(~np.isnan(known))
 
-    def likelihood(rival: tuple[float, int, np.ndarray, float, float]) -> float:
-        _, bin, turned, _, _ = rival
-        data = posterior(turned, points, model).log_likelihood.sum()
-        # The data's symmetry makes some equal, and then the nearest is to win.
-        return float(data + gain * sizes[bin] / variance - (away[bin] / BAND_ERROR) ** 2 / 2)
+    gaps = np.diff(places, append=len(y))
+    half = int(max(4 * gaps.mean(), gaps.max()))  # of the time over which the phase is averaged
+    n = np.arange(min(len(y), max(JUDGED, 6 * half)))
+    places = places[places < len(n)]
+    pilots = products[places] * np.exp(-2j * np.pi * frequencies * places)
+    sums = np.hstack([np.zeros_like(frequencies), np.cumsum(pilots, axis=1)])
+    first, stop = np.searchsorted(places, [n - half, n + half])
+    runs = np.flatnonzero(np.diff(first + stop, prepend=-1))  # of symbols with the same pilots
+    # The whole sum's small share gives the phase where no pilot is near.
+    phases = np.angle(sums[:, stop[runs]] - sums[:, first[runs]] + sums[:, -1:] / 64) / (2 * np.pi)
 
-    *_, phase, frequency = max(
-        sorted(rivals, key=lambda rival: rival[0])[:FINALISTS], key=likelihood
+    noise = 2 ** (round(4 * log2(max(1 - share, 1e-3))) / 4 - 0.01)
+    table, step = _log_likelihoods(geometry, noise)
+    scale, y = ANGLES * geometry.symmetry, y[: len(n)]
+    rows = np.minimum(np.abs(y) / step + 0.5, RADII - 1).astype(np.int32) * ANGLES
+    angles = (np.angle(y) * (scale / (2 * np.pi))).astype(np.float32)
+    angles = angles - (scale * phases).astype(np.float32).repeat(np.diff(runs, append=len(n)), 1)
+    angles -= (scale * frequencies).astype(np.float32) * n.astype(np.float32)
+    data = table.take(rows + (np.rint(angles).astype(np.int32) & ANGLES - 1)).sum(axis=1)
+    # Not from the peaks' heights, which differ by more than the data do, as they fall between bins.
+    turns = np.exp(-2j * np.pi * phases[:, np.searchsorted(runs, places, "right") - 1])
+    of_pilots = (
+        (pilots * turns).real.sum(axis=1) * 2 * (1 - noise) ** 0.5 / (noise * geometry.power)
     )
-    return float(phase) / (2 * np.pi), float(frequency)
+    # The data's symmetry makes some equal, and then the nearest is to win.
+    best = (data + of_pilots - (away[nearest] / BAND_ERROR) ** 2 / 2).argmax()
+    return float(phases[best, 0]), float(frequencies[best, 0])
