@@ -11,7 +11,9 @@ namespace {
 template <class Sample>
 class ChannelTracker {
     PUCG_TYPES(Sample);
-    static constexpr int pitch = CHANNEL_SPAN;
+    // The trackers of one delay lie side by side, so that a vector runs them all with few sums
+    // across its lanes.
+    static constexpr int pitch = CHANNEL_SPAN * TRACKERS, stride = std::max(lanes, TRACKERS);
 
 public:
     static bool suits(const Layout& layout) {
@@ -32,15 +34,24 @@ public:
           columns_(before_ + 1 +
                    std::max(feedback_, (forward_ - 1 - base_ + (span_ - 1) * phases_) / phases_)),
           margin_(forward_ + (columns_ + most_lanes) * phases_), per_power_(1 / power),
-          taps(forward_ + feedback_), decided_(CHANNEL_SPAN, 1, 1, GROUP),
-          levels_(TRACKERS * phases_ * pitch), slopes_(TRACKERS * phases_ * pitch),
-          response_(2 * margin_ + span_ * phases_), w_(forward_), overall_(columns_),
-          mirrors_(columns_), steps_(forward_), profile_(pitch), speeds_(pitch), shares_(pitch),
-          bends_(pitch), noises_(forward_), own_errors_(GROUP), direct_errors_(GROUP) {}
+          taps(forward_ + feedback_), decided_(CHANNEL_SPAN, 1, 1, GROUP), levels_(phases_ * pitch),
+          slopes_(phases_ * pitch), past_(pitch + GROUP * TRACKERS),
+          response_(2 * margin_ + span_ * phases_),
+          reversed_pitch_(2 * margin_ / phases_ + span_ + 1), reversed_(phases_ * reversed_pitch_),
+          w_(forward_), overall_(columns_), mirrors_(columns_), steps_(forward_),
+          profile_(CHANNEL_SPAN), speeds_(CHANNEL_SPAN), shares_(pitch), bends_(pitch),
+          step_sizes_(pitch), errors_(phases_ * most_lanes), noises_(forward_), own_errors_(GROUP),
+          direct_errors_(GROUP) {
+        for (int i = 0; i < pitch; ++i)
+            step_sizes_.re[i] =
+                i % TRACKERS ? step_sizes_.re[i - 1] * Real(TRACKER_RATIO) : Real(SLOWEST_TRACKER);
+        for (int i = 0; i < forward_; ++i)
+            rows_.push_back(reversed_at(int(column(0).re - response_.re) + i));
+    }
 
     void archive(Archive& archive) {
         archive(now_, taps, decided_, levels_, slopes_, w_, profile_, speeds_, shares_, bends_,
-                own_errors_, direct_errors_);
+                errors_, own_errors_, direct_errors_);
     }
     bool awake() const { return now_.awake; }
     bool leading() const { return now_.leading; }
@@ -57,10 +68,10 @@ public:
         for (Array<Sample>* array : {&taps, &levels_, &slopes_, &w_})
             array->clear();
         decided_.clear();
-        for (Array<Real>* array : {&profile_, &speeds_, &bends_, &own_errors_, &direct_errors_})
+        for (Array<Real>* array :
+             {&profile_, &speeds_, &bends_, &errors_, &own_errors_, &direct_errors_})
             array->clear();
-        for (int i = 0; i < pitch; i += lanes)
-            shares_.store(i, {S::first(span_ - i) ? S::splat(1) : Vector{}});
+        std::fill_n(shares_.re, span_ * TRACKERS, 1);
     }
 
     // What wrong decisions have taught is to be replaced quickly. The profile still holds.
@@ -83,12 +94,20 @@ public:
             const Pack back = carrier.turns_back(k - before_ - 1).conj();
             mirrors_.store(k, (back * back).scaled(now_.troubled ? Real(IMAGINARY_DISCOUNT) : 0));
         }
-        for (int age = now_.interval - 1; age >= 0; --age)
-            follow(decided_.slice(age), line.slice(age) + base_);
+        const View<Sample> decided = decided_.slice();
+        for (int i = 0; i < span_ + now_.interval - 1; ++i) {
+            std::fill_n(past_.re + i * TRACKERS, TRACKERS, decided[i].re);
+            if constexpr (S::complex)
+                std::fill_n(past_.im + i * TRACKERS, TRACKERS, decided[i].im);
+        }
+        for (int first = 0; first < TRACKERS; first += lanes)
+            follow(line, first);
+        now_.age += now_.interval, now_.fresh += now_.interval;
         Real totals[TRACKERS] = {};
-        for (int k = 0; k < TRACKERS * phases_; ++k)
-            totals[k / phases_] +=
-                now_.errors[k] / (now_.errors[k % phases_] + std::numeric_limits<Real>::min());
+        for (int phase = 0; phase < phases_; ++phase)
+            for (int k = 0; k < TRACKERS; ++k)
+                totals[k] +=
+                    error_of(k, phase) / (error_of(0, phase) + std::numeric_limits<Real>::min());
         const int best = now_.best = int(std::min_element(totals, totals + TRACKERS) - totals);
         if (now_.age % (2 * GROUP) < now_.interval)
             share_steps(best);
@@ -117,48 +136,63 @@ public:
                                     std::log(Real((now_.leading ? TRACKER_YIELDS : TRACKER_LEADS) *
                                                   (now_.troubled ? TRACKER_FAVOUR : 1)));
     }
-    void end_frame(bool hurried) {
-        now_.idle = hurried || now_.leading ? 0 : now_.idle + FRAME;
-        if (now_.idle >= TRACKER_PATIENCE)
-            sleep();
+    // `jitters` says that the carrier has phase noise. A channel that only rotates is then the
+    // carrier's to follow, and a tracker that led would keep its loop too narrow.
+    // Returns whether it is still needed.
+    bool end_frame(bool hurried, bool jitters) {
+        now_.has_led |= now_.leading;
+        const bool rival =
+            now_.has_led || now_.own - now_.direct < std::log(Real(TRACKER_HOPELESS));
+        const bool needed = ((hurried && rival) || now_.leading) &&
+                            !(jitters && now_.rotating > Real(MOSTLY_ROTATION));
+        now_.idle = needed ? std::max(0, now_.idle - FRAME) : now_.idle + FRAME;
+        return now_.idle < TRACKER_PATIENCE;
     }
 
 private:
-    // Each tracker predicts each phase of one symbol's samples, and corrects its level and slope.
-    PUCG_INLINE void follow(View<Sample> decided, View<Sample> samples) {
-        const Real start = Real(2) / Real(now_.fresh + 2 * span_);
-        const Real share =
-            Real(1) / Real(std::min<std::int64_t>(now_.fresh / 2 + 2, TRACKER_WINDOW));
-        ++now_.age, ++now_.fresh;
-        constexpr int vectors = pitch / lanes;
-        Pack past[vectors];
-        PUCG_UNROLL
-        for (int v = 0; v < vectors; ++v)
-            past[v] = decided.load(v * lanes);
-        Real step = Real(SLOWEST_TRACKER);
-        for (int k = 0; k < TRACKERS * phases_; step *= Real(TRACKER_RATIO)) {
-            for (int phase = 0; phase < phases_; ++phase, ++k) {
-                const View<Sample> level = levels_ + k * pitch, slope = slopes_ + k * pitch;
-                Pack predicted = level.load(0) * past[0];
-                PUCG_UNROLL
-                for (int v = 1; v < vectors; ++v)
-                    predicted = predicted.plus(level.load(v * lanes), past[v]);
-                const Scalar error = samples[phase] - S::total(predicted);
-                now_.errors[k] += (error.power() - now_.errors[k]) * share;
-                const Scalar scaled = error.scaled(per_power_);
-                PUCG_UNROLL
-                for (int v = 0; v < vectors; ++v) {
-                    const Vector shares = shares_.load(v * lanes).re,
-                                 steps = shares * std::max(step, start);
-                    const Pack move = (past[v].conj() * scaled).scaled(steps),
-                               old = slope.load(v * lanes);
-                    const Pack next = level.load(v * lanes) + old + move;
-                    const Vector bend = bends_.load(v * lanes).re,
-                                 most_bend = S::splat(step * step * Real(MOST_BEND));
-                    level.store(v * lanes, next);
-                    slope.store(v * lanes,
-                                old - next.scaled(bend < most_bend ? bend : most_bend) +
-                                    move.scaled(shares * (start > 2 * step ? 0 : step / 2)));
+    Real error_of(int tracker, int phase) const { return errors_.re[phase * most_lanes + tracker]; }
+    // In every lane, the sum of those that belong to its tracker.
+    template <int Distance = lanes / 2>
+    static PUCG_INLINE Pack over_delays(Pack sums) {
+        if constexpr (Distance < TRACKERS)
+            return sums;
+        else
+            return over_delays<Distance / 2>(sums +
+                                             Pack{S::template pick<Distance, 1>(sums.re, sums.re),
+                                                  S::template pick<Distance, 1>(sums.im, sums.im)});
+    }
+
+    // Each tracker predicts each phase of each symbol's samples, and corrects its level and slope.
+    // A vector may hold only some of the trackers, from `first` on.
+    PUCG_INLINE void follow(const Line<Sample>& line, int first) {
+        const int end = span_ * TRACKERS, phases = phases_;
+        const Vector step = step_sizes_.load(first).re, most_bend = step * step * Real(MOST_BEND);
+        const View<Real> shares = shares_, bends = bends_, errors = errors_;
+        const View<Sample> levels = levels_, slopes = slopes_;
+        std::int64_t fresh = now_.fresh;
+        for (int age = now_.interval - 1; age >= 0; --age, ++fresh) {
+            const View<Sample> past = past_ + age * TRACKERS, samples = line.slice(age) + base_;
+            const Vector start = S::splat(Real(2) / Real(fresh + 2 * span_));
+            const Vector of_level = S::larger(step, start) * per_power_,
+                         of_slope = start > 2 * step ? Vector{} : step / 2;
+            const Real share =
+                Real(1) / Real(std::min<std::int64_t>(fresh / 2 + 2, TRACKER_WINDOW));
+            for (int phase = 0; phase < phases; ++phase) {
+                const View<Sample> level = levels + phase * pitch, slope = slopes + phase * pitch;
+                typename S::Sum predicted;
+                for (int i = first; i < end; i += stride)
+                    predicted.add(level.load(i), past.load(i));
+                const Pack error = S::splat(samples[phase]) - over_delays(predicted.plain());
+                const Vector mean = errors.load(phase * most_lanes + first).re;
+                errors.store(phase * most_lanes + first, {mean + (error.power() - mean) * share});
+                const Pack scaled = error.scaled(of_level);
+                for (int i = first; i < end; i += stride) {
+                    const Vector weight = shares.load(i).re, bend = bends.load(i).re;
+                    const Pack along = past.load(i).conj().scaled(weight), old = slope.load(i);
+                    const Pack coasted = level.load(i) + old, next = coasted.plus(along, scaled);
+                    level.store(i, next);
+                    slope.store(i, old - next.scaled(bend < most_bend ? bend : most_bend) +
+                                       (along * scaled).scaled(weight * of_slope));
                 }
             }
         }
@@ -167,36 +201,36 @@ private:
     // Weak delays take smaller steps, so that a generous span costs little.
     void share_steps(int best) {
         const Real share = Real(2 * GROUP) / Real(std::min<std::int64_t>(now_.age, PROFILE_WINDOW));
-        Vector strongest{};
-        for (int i = 0; i < pitch; i += lanes) {
-            Vector power{}, speed = -speeds_.load(i).re;
-            for (int k = best * phases_; k < (best + 1) * phases_; ++k)
-                power += levels_.load(k * pitch + i).power(),
-                    speed += slopes_.load(k * pitch + i).power();
-            speed = speeds_.load(i).re + speed * share;
-            const Vector mean = profile_.load(i).re + (power - profile_.load(i).re) * share;
-            profile_.store(i, {mean}), speeds_.store(i, {speed});
-            bends_.store(i, {mean > 0 ? speed / mean : mean});
-            strongest = S::larger(strongest, mean);
+        Real top = 0;
+        for (int lag = 0; lag < span_; ++lag) {
+            Real power = 0, speed = 0;
+            for (int at = lag * TRACKERS + best; at < phases_ * pitch; at += pitch)
+                power += levels_[at].power(), speed += slopes_[at].power();
+            const Real mean = profile_.re[lag] += (power - profile_.re[lag]) * share;
+            speed = speeds_.re[lag] += (speed - speeds_.re[lag]) * share;
+            std::fill_n(bends_.re + lag * TRACKERS, TRACKERS, mean > 0 ? speed / mean : 0);
+            top = std::max(top, mean);
         }
-        const Real top = S::largest(strongest);
-        for (int i = 0; i < pitch && top > 0 && now_.age > 4 * span_; i += lanes) {
-            const Vector root = S::root(S::root(profile_.load(i).re / top + Real(1e-5)));
-            shares_.store(i, {S::first(span_ - i) ? root : Vector{}});
-        }
+        for (int lag = 0; lag < span_ && top > 0 && now_.age > 4 * span_; ++lag)
+            std::fill_n(shares_.re + lag * TRACKERS, TRACKERS,
+                        std::sqrt(std::sqrt(profile_.re[lag] / top + Real(1e-5))));
     }
 
+    // Where `reversed_` has this entry of the response, with those of its phase going backwards.
+    int reversed_at(int entry) const {
+        return (entry % phases_ + 1) * reversed_pitch_ - 1 - entry / phases_;
+    }
     // What the symbol `before_ - column` after the wanted one adds to the regressor.
     View<Sample> column(int column) const {
         return response_ + (margin_ + (span_ - 1 + before_ - column) * phases_ - base_);
     }
     // overall[k] = column k times w, less what is wanted and what the feedback taps cancel.
     PUCG_INLINE void respond(View<Sample> w, Real wanted) {
-        const int step = phases_;
         for (int k = 0; k < columns_; k += lanes) {
-            const View<Sample> first = column(k);
-            const Pack sums = w.dots(
-                forward_, [=](int j, int i) PUCG_LAMBDA { return first.load(i - j * step); });
+            typename S::Sum sum;
+            for (int i = 0; i < forward_; ++i)
+                sum.add(reversed_.load(rows_[i] + k), w[i]);
+            const Pack sums = sum.plain();
             const Vector lag = S::ramp() + Real(k - before_);
             const Pack left = Pack{lag == 0 ? sums.re - wanted : sums.re, sums.im}.where(
                 (lag < 1) | (lag > Real(feedback_)));
@@ -205,31 +239,37 @@ private:
     }
     // q = conj(C) overall + noise w.
     PUCG_INLINE void project(View<Sample> w, View<Sample> q) {
-        const Correlation<Sample> job{overall_, 1, q};
-        correlate<1>(column(0), -phases_, forward_, columns_, &job);
-        for (int i = 0; i < forward_; i += lanes)
-            q.store(i,
-                    q.load(i).where(S::first(forward_ - i)) + w.load(i).scaled(noises_.load(i).re));
+        for (int i = 0; i < forward_; i += lanes) {
+            typename S::Sum even, odd;
+            View<Sample> entries = column(0) + i;
+            for (int k = 0; k < columns_; k += 2, entries = entries + -2 * phases_) {
+                even.add(entries.load(0), overall_[k]);
+                odd.add(entries.load(-phases_), overall_[k + 1]);
+            }
+            const Pack sums = even.first_conjugated() + odd.first_conjugated();
+            q.store(i, sums.where(S::first(forward_ - i)) + w.load(i).scaled(noises_.load(i).re));
+        }
     }
 
     void solve(int best) {
         const Real horizon = Real(early_ + now_.interval / 2);
-        Real scale = 0, turning = 0;
+        Real scale = 0, turning = 0, speed = 0;
         for (int phase = 0; phase < phases_; ++phase) {
-            const int k = best * phases_ + phase;
-            for (int lag = 0; lag < span_; ++lag) {
-                const Scalar ahead =
-                    levels_[k * pitch + lag] + slopes_[k * pitch + lag].scaled(horizon);
-                response_.set(margin_ + (span_ - 1 - lag) * phases_ + phase, ahead);
-                scale += ahead.power();
-                turning += (slopes_[k * pitch + lag] * ahead.conj()).im;
+            const int last = margin_ + (span_ - 1) * phases_ + phase, back = reversed_at(last);
+            for (int lag = 0, at = phase * pitch + best; lag < span_; ++lag, at += TRACKERS) {
+                const Scalar ahead = levels_[at] + slopes_[at].scaled(horizon);
+                response_.set(last - lag * phases_, ahead), reversed_.set(back + lag, ahead);
+                scale += ahead.power(), speed += slopes_[at].power();
+                turning += (slopes_[at] * ahead.conj()).im;
             }
             for (int i = (base_ + phase) % phases_; i < forward_; i += phases_)
-                noises_.re[i] = now_.errors[k] * per_power_;
+                noises_.re[i] = error_of(best, phase) * per_power_;
         }
         if (!(scale > std::numeric_limits<Real>::min()))
             return;
         now_.rotation = turning / (scale * Real(two_pi));
+        const Real share = speed * scale > 0 ? turning * turning / (speed * scale) : 0;
+        now_.rotating += (share - now_.rotating) * Real(now_.interval) / TRACKER_WINDOW;
         respond(w_, 1);
         project(w_, steps_.residual);
         steps_.residual.assign(steps_.residual, -1, forward_);
@@ -260,14 +300,18 @@ public:
 
 private:
     Line<Sample> decided_;
-    Array<Sample> levels_, slopes_, response_, w_, overall_, mirrors_;
+    Array<Sample> levels_, slopes_, past_, response_;
+    const int reversed_pitch_;
+    Array<Sample> reversed_, w_, overall_, mirrors_;
+    std::vector<int> rows_; // where in `reversed_` each tap's entries of the columns begin
     ConjugateSteps<Sample> steps_;
-    Array<Real> profile_, speeds_, shares_, bends_, noises_, own_errors_, direct_errors_;
+    Array<Real> profile_, speeds_, shares_, bends_, step_sizes_, errors_, noises_, own_errors_,
+        direct_errors_;
     struct {
-        bool awake = false, leading = false, troubled = false;
+        bool awake = false, leading = false, has_led = false, troubled = false;
         std::int64_t age = 0, fresh = 0;
         int interval = GROUP / 2, best = 0, idle = 0, groups = 0;
-        Real rotation = 0, own = 0, direct = 0, errors[TRACKERS * MOST_TRACKED_PHASES] = {};
+        Real rotation = 0, rotating = 0, own = 0, direct = 0;
     } now_;
 };
 

@@ -104,12 +104,8 @@ public:
         validate(algorithm, layout_);
         may_track_ = tracker_ && algorithm.method == Method::exact_cg && algorithm.forgetting == 0;
         const bool replace = !adapter_.learner || algorithm.method != method_;
-        if (leading() && !may_track_) {
-            adapter_.taps.copy(tracker_->taps, size_);
-            adapter_.restart(ANCHOR * size_);
-        }
         if (tracker_ && !may_track_)
-            tracker_->sleep();
+            stop_tracking();
         if (replace)
             adapter_.replace(adapter_.make_learner(method_ = algorithm.method, lines_));
         adapter_.learner->configure(algorithm, false);
@@ -216,6 +212,14 @@ private:
         if (tracker_)
             tracker_->sleep();
         now_.fresh = true;
+    }
+
+    PUCG_RARE void stop_tracking() {
+        if (leading()) {
+            adapter_.taps.copy(tracker_->taps, size_);
+            adapter_.restart(ANCHOR * size_);
+        }
+        tracker_->sleep();
     }
 
     PUCG_INLINE void begin_stretch(const Job<Sample>& job) {
@@ -535,10 +539,14 @@ private:
         else if (clock_.resampling())
             clock_.coast();
         if (learning_ && may_track_) {
-            if (tracker_->awake())
-                tracker_->end_frame(moving());
-            else if (moving())
-                tracker_->wake();
+            const bool jitters = 4 * carrier_.state().phase_noise * GROUP > harmless_;
+            if (!tracker_->awake()) {
+                if (moving() && now_.clock >= now_.rested)
+                    tracker_->wake();
+            } else if (!tracker_->end_frame(moving(), jitters)) {
+                now_.rested = now_.clock + TRACKER_REST * moving();
+                stop_tracking();
+            }
         }
         if (!layout_.guard || !now_.adapting)
             return;
@@ -605,8 +613,9 @@ private:
         const CarrierState kept = fallback_.carrier_at(now_.clock);
         const double turns = std::round((carrier.phase - kept.phase) * layout_.symmetry);
         const double phase = carrier.phase - turns / layout_.symmetry;
-        if (score_.refuted())
-            carrier = {phase, kept.frequency, kept.ramp}; // with all the doubt of a new start
+        // With all the doubt of a new start, once past the outputs that the first estimate saw.
+        if (score_.refuted() && double(now_.clock) > carrier.span)
+            carrier = {phase, kept.frequency, kept.ramp};
         carrier.phase = phase;
         carrier_.set(carrier);
     }
@@ -620,6 +629,7 @@ private:
         }
         adapter_.taps.copy(fallback_.taps(), size_);
         restart(ANCHOR * size_);
+        now_.fresh = !hold; // it holds only in a still channel
         carrier_.set(fallback_.carrier_at(now_.clock));
         clock_.return_to(fallback_.settings().step);
     }
@@ -666,7 +676,7 @@ private:
     std::size_t made_ = 0;
     std::uint8_t events_ = 0;
     struct {
-        std::int64_t clock = 0;
+        std::int64_t clock = 0, rested = 0; // the output from which the tracker may wake
         Scalar tap_rotor{1};
         Target target = Target::none;
         bool adapting = false, holding = false, fresh = true, feedback_ready = false;

@@ -37,9 +37,11 @@ struct CarrierState {
         const double quickest = std::max(FRAME / 2.0, 4 / (of_data * safe));
         pp = 4 * unit, ff = 24 * unit / (n * n),
         rr = 16 / (of_data * quickest * square(square(quickest)));
+        // A steeper ramp would have shown over the span.
+        rr = std::min(rr, square(1 / square(span + 1)));
         phase_noise = 16 / (of_data * square(std::max(n, quickest)));
     }
-    // `swell` is as `score`, but for the symbols' size.
+    // `swell` is the log-likelihood's slope over the gain.
     // `score` and `information` are the slope and curvature of the log-likelihood of `count`
     // outputs that begin at `slot`. `each` is the curvature for one symbol of data.
     PUCG_INLINE void correct(double score, double swell, double information, double each,
@@ -110,7 +112,7 @@ public:
 
     // The carrier at each symbol of the group.
     View<Sample> rotors() const { return rotors_; }
-    // How it turns back over 1, 2, 3... symbols, from `first` + 1 on.
+    // Its inverse rotation over 1, 2, 3... symbols, from `first` + 1 on.
     PUCG_INLINE Pack turns_back(int first) const {
         return rotor((S::ramp() + Real(first + 1)) * Real(-now_.frequency));
     }

@@ -3,6 +3,7 @@
 
 #include "sync/interpolator.hpp"
 #include "sync/narrowing.hpp"
+#include "sync/timing.hpp"
 
 namespace pucg {
 namespace {
@@ -11,7 +12,8 @@ class Clock {
 public:
     explicit Clock(const Layout& layout)
         : sps_(layout.sps), half_width_(layout.pulse.width / 2),
-          nominal_(layout.input_sps ? layout.input_sps / sps_ : 1),
+          nominal_(layout.input_sps ? layout.input_sps / sps_ : 1), slope_(timing_slope(layout)),
+          harmful_(square(HARMFUL_LAG * (1 + layout.offset))),
           // A correction takes half the filter's span to reach the output.
           widest_(pole_for(CLOCK_WIDEST, FRAME, 2) * FRAME / (FRAME + layout.forward_taps / sps_)) {
         start({});
@@ -61,7 +63,7 @@ public:
         now_.fraction &= one_sample - 1;
     }
 
-    // `place` is the taps' delay in symbols. Where they first lie is where they are kept.
+    // `place` is the taps' group delay in symbols. The loop holds it at its first value.
     void locate(double place) {
         ++now_.frames;
         now_.place +=
@@ -72,16 +74,15 @@ public:
     void forget_place() { now_.frames = 0, now_.place = now_.home = 0; }
     bool at_home() const { return now_.frames >= HOME_FRAMES; }
 
-    // `lag` is how late the frame was sampled, in symbols, and `error` its error power as a share
+    // `lag` is the interval's timing error, in symbols, and `error` its error power as a share
     // of the symbols'. In a channel that `fades`, the lag is mostly not the clock's.
     void steer(double lag, double error, double clarity, double share, bool moving, bool fades) {
         const double moved = now_.place - now_.home, rms = std::sqrt(std::max(error, 1e-3));
         const double variance =
-            rms * rms / (clarity * share * square(share) * FRAME * square(TIMING_SLOPE));
+            rms * rms / (clarity * share * square(share) * FRAME * square(slope_));
         lag /= clarity * square(share);
         // On a weak link, drift would do harm before it showed.
-        if (!now_.awake && !moving &&
-            CLOCK_WAKES * variance > 4 * LAG_UPDATES * square(HARMFUL_LAG))
+        if (!now_.awake && !moving && CLOCK_WAKES * variance > 4 * LAG_UPDATES * harmful_)
             wake(0);
         if (!now_.awake) {
             now_.lags = std::min(now_.lags + 1, 4 * LAG_UPDATES);
@@ -98,7 +99,7 @@ public:
         const double most = 0.25 + 2 * std::sqrt(variance);
         const double late = std::clamp(lag, -most, most) + TAP_PULL * rms * moved;
         now_.loop.update(fades ? 0 : late, variance, pole_for(CLOCK_NARROWEST, FRAME, 2), widest_);
-        const double pole = std::min(now_.loop.pole, square(HARMFUL_LAG) / (2 * variance)),
+        const double pole = std::min(now_.loop.pole, harmful_ / (2 * variance)),
                      slow = moving ? std::max(pole_for(TAP_LOOP, FRAME, 2),
                                               2 / double(now_.frames + 4 * LAG_UPDATES))
                                    : 0;
@@ -112,7 +113,7 @@ public:
         if (std::abs(now_.stretch) + std::abs(catching_up) > 1e-9)
             wake(0);
     }
-    // Call once a frame. Says whether the loop is to rest.
+    // Call once an update interval. Says whether the loop is to be idle.
     bool count_led_frame() { return now_.led_frames && now_.led_frames--; }
     void return_to(double step) {
         now_.stretch = step / (nominal_ * sps_) - 1;
@@ -133,7 +134,7 @@ private:
     }
 
     const int sps_, half_width_;
-    const double nominal_, widest_;
+    const double nominal_, slope_, harmful_, widest_;
     struct {
         std::int64_t sample = 0, fraction = 0, step = one_sample;
         bool resampling = false, awake = false;

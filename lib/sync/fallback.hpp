@@ -1,4 +1,4 @@
-// The last state that proved good. One is kept only when it has gone on working for a while, so
+// A checkpoint of the last good state. One is kept only once it has worked for a while, so
 // that it predates any trouble.
 #pragma once
 

@@ -23,7 +23,7 @@ public:
 
     void archive(Archive& archive) { archive(back_, decided_); }
 
-    // Takes the past decisions from the line, as the carrier of the group would see them.
+    // Takes the past decisions from the delay line, derotated by this vector's carrier.
     PUCG_INLINE void begin(const Carrier<Sample>& carrier, View<Sample> past, int slot) {
         for (int i = 0; i < count_; i += lanes)
             back_.store(i, carrier.turns_back(i));

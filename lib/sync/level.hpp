@@ -1,4 +1,4 @@
-// Each input's DC offset and gain, ahead of the taps. reference/level.py explains the rules.
+// DC removal and AGC for each input, before the taps. reference/level.py explains the rules.
 #pragma once
 
 #include "sync/narrowing.hpp"
@@ -26,7 +26,7 @@ public:
     struct Setting {
         Wide offset;
         double gain = 1;
-        Moments usual; // of the raw input, while the link is healthy
+        Moments usual; // of the raw input, while in lock
     };
     struct Settings {
         Setting of[max_inputs];
@@ -45,7 +45,7 @@ public:
                                          estimate.offsets[input].imag()};
     }
 
-    // Takes a frame's moments after this stage, and says whether they have stepped.
+    // Takes an update interval's moments after this stage, and says whether they have stepped.
     PUCG_INLINE bool measure(int input, typename Line<Sample>::Moments after, bool healthy) {
         Setting& setting = settings.of[input];
         Moments& recent = now_.recent[input];
@@ -59,7 +59,7 @@ public:
             recent.frames &&
             (frame.variance > 2 * recent.variance || 2 * frame.variance < recent.variance ||
              2 * (frame.mean - recent.mean).power() > frame.variance);
-        // The step fell somewhere inside this frame, so the next one replaces it.
+        // The step fell somewhere inside this interval, so the next one replaces it.
         if (stepped)
             recent = frame;
         else
@@ -86,7 +86,7 @@ public:
         return now_.recent[0].variance < LULL_ON_DECISIONS * kept.of[0].usual.variance;
     }
 
-    // From a frame's mean error, and what noise gives it. An idle pattern or a constellation with a
+    // From an interval's mean error and its variance. An idle pattern or a constellation with a
     // mean leaves no error, so neither is taken for an offset.
     template <class Taps>
     PUCG_INLINE void follow_offset(Scalar error, double variance, Taps describe_taps) {

@@ -1,4 +1,4 @@
-// The bandwidth of a loop: it narrows with time, and widens while the loop lags.
+// An adaptive loop bandwidth: it narrows with time, and widens while the loop lags.
 #pragma once
 
 #include "adapt/lines.hpp"

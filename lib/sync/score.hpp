@@ -1,5 +1,5 @@
 // The likelihood of the outputs, and all that follows from it: soft decisions, the SNR, lock and
-// the doubt about a slip. reference/score.py explains it.
+// the chance of a cycle slip. reference/score.py explains it.
 #pragma once
 
 #include "sync/pattern.hpp"
@@ -86,7 +86,7 @@ public:
         const Real least = Real(SMALLEST_JOLT) * slicer_.cell, power = slicer_.power;
         now_.doubt |= !(error < Real(JOLT) * now_.error + least) ||
                       phase * phase * power > Real(JOLT * JOLT) * now_.mse / (2 * GROUP) + least;
-        // A channel that moves can turn a whole symmetry while one group's decisions are unclear.
+        // A channel that moves can slip the carrier while one group's decisions are unclear.
         now_.doubt |= moving && exceeds(error, UNCLEAR_EXPONENT);
         now_.frame_error += (error < power ? error : power) * (Real(GROUP) / FRAME);
         const Real step = error * Real(JOLT) < now_.error ? Real(0.5) : Real(0.125);
@@ -94,7 +94,7 @@ public:
         now_.error += ((error < power ? error : power) - now_.error) * step;
     }
 
-    // Returns the events. `uncertain` says that the carrier may be a symmetry away.
+    // Returns the events. `uncertain` says that the carrier may have slipped.
     std::uint8_t end_frame(const Outputs<Sample>& outputs, bool uncertain) {
         const int seen = std::exchange(now_.targets, 0);
         const bool known = seen & 1 << int(Target::known), aimless = seen & 1 << int(Target::none);
@@ -114,7 +114,7 @@ public:
             follow_snr();
         }
         now_.frame_error = 0;
-        over_spin -= uncertain; // a loop that knows that it is lost need not wait for proof
+        over_spin -= uncertain; // a loop that knows that it is lost need not wait for a test
         now_.gained = std::min(over_noise, over_spin);
         now_.total += std::max(over_noise, 0.0 - LOCK_EVIDENCE);
         now_.over_noise = std::clamp(now_.over_noise + over_noise, 0.0, MOST_EVIDENCE);
@@ -153,24 +153,24 @@ private:
     double model_snr() const {
         const double snr =
             square(now_.model.gain) * slicer_.power * per_dimension_ / now_.model.variance;
-        // Real symbols in complex noise are said to meet both of its dimensions.
+        // Real symbols in complex noise have their SNR against both of its dimensions.
         return (now_.soft ? snr : snr - 1) * (S::complex && slicer_.dimensions == 1 ? 0.5 : 1);
     }
 
-    // As `weigh`, where each output is near one point. Nothing that spins is.
+    // As `weigh`, where each output is near one point. Under a carrier offset none is.
     PUCG_INLINE double weigh_clear_decisions() const {
         const Real variance = now_.model.variance, snr = slicer_.power * per_dimension_ / variance;
         return FRAME * ((1 + std::log(1 + snr)) / (2 * per_dimension_) - log_count_ -
                         now_.frame_error / (2 * variance));
     }
 
-    // The interval's log-likelihood ratios against noise and against a spinning constellation.
+    // The interval's log-likelihood ratios against noise and against a rotated constellation.
     PUCG_OUTLINE std::pair<double, double> weigh(const Outputs<Sample>& outputs) {
         // Noise that has risen is no loss of the signal, as long as the decisions are still clear.
         const Real clear = now_.model.gain * now_.model.gain * slicer_.cell / 8;
         const Real risen =
             std::min(now_.frame_error * per_dimension_, clear / Real(UNCLEAR_EXPONENT));
-        now_.model.variance = std::max(now_.model.variance, risen / 2);
+        now_.model.variance = std::max(now_.model.variance, risen * Real(SURELY_NOISE));
         const Model model = now_.model;
         const Real power = slicer_.power, signal = model.gain * model.gain * power;
         const Real spread = model.variance + signal * per_dimension_,
@@ -231,12 +231,12 @@ private:
         return {over_noise, S::complex ? certain + std::log(product) : over_noise};
     }
 
-    // A mean that lengthens as decisions say less, but follows a clear change at once.
+    // A mean that lengthens as decisions say less, but begins again after a clear change.
     PUCG_INLINE void follow_snr() {
         const double snr = model_snr(), change = 2 * (snr - now_.snr) / (snr + now_.snr);
-        now_.snr += (snr - now_.snr) *
-                    std::min(1.0, std::max({square(2 * square(change)), 2 / (now_.frames += 1),
-                                            clarity() * double(FRAME) / SNR_WINDOW}));
+        now_.frames = std::max(2.0, std::min(now_.frames + 1, 1 / (2 * square(square(change)))));
+        now_.snr +=
+            (snr - now_.snr) * std::max(2 / now_.frames, clarity() * double(FRAME) / SNR_WINDOW);
         const double weakness = (1 - clarity()) / share();
         now_.weakness = std::min(weakness, now_.weakness + weakness * FRAME / SNR_WINDOW);
     }

@@ -1,10 +1,14 @@
-// What a frame says about the symbol clock.
+// The timing error detector, and the taps' group delay.
 #pragma once
 
 #include "adapt/lines.hpp"
 
 namespace pucg {
 namespace {
+
+inline double timing_slope(const Layout& layout) {
+    return layout.offset ? QUADRATURE_SLOPE : TIMING_SLOPE;
+}
 
 template <class Sample>
 class TimingDetector {
@@ -13,13 +17,13 @@ class TimingDetector {
 public:
     explicit TimingDetector(const Layout& layout)
         : taps_(layout.forward_taps * layout.inputs), plain_(taps_), levered_(taps_),
-          places_(taps_), slope_(layout.offset ? QUADRATURE_SLOPE : TIMING_SLOPE),
+          places_(taps_), slope_(timing_slope(layout)),
           turn_{Real(std::cos(two_pi * layout.turn)), Real(std::sin(two_pi * layout.turn))} {
         for (int i = 0; i < taps_; ++i)
             places_.re[i] = Real(i / layout.inputs) / Real(layout.sps) - Real(layout.delay);
     }
 
-    // How late the frame was sampled, in symbols times their power. `forward` is what the forward
+    // The interval's timing error, in symbols times their power. `forward` is what the forward
     // taps gave, and its slope is compared with the error.
     double lag(View<Sample> symbols, View<Sample> targets, View<Sample> forward) const {
         Vector sum{};

@@ -40,6 +40,15 @@ def link(name, lengths, sps, snr_db, offset):
     return training, payloads, x
 
 
+def test_noise_does_not_start_the_clock_of_an_offset_modulation():
+    training, payloads, x = link("oqpsk", [600] * 100, 2, 10, 0.012)
+    rx, points = pucg.BurstReceiver(25, "oqpsk", training, 600, 2), as_points("oqpsk")
+    for burst, payload in zip(rx.process(x) + rx.flush(), payloads, strict=True):
+        assert (
+            np.mean(nearest(burst.symbols[-100:], points) != nearest(payload[-100:], points)) < 0.2
+        )
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("sps", "inverted"), [(2, False), (4, True), (3, False), (5.3, False)])
 def test_every_burst_is_right(name, sps, inverted):

@@ -95,12 +95,11 @@ class Estimate(NamedTuple):
     span: float = 0.0  # outputs that the carrier and the clock rest on
     hold: bool = False  # nothing is learned until the signal has locked
 
-    def after(self, outputs: int) -> "Estimate":
-        return self._replace(
-            position=self.position + outputs * self.step,
-            phase=(self.phase + (self.frequency + self.ramp * outputs / 2) * outputs) % 1,
-            frequency=self.frequency + self.ramp * outputs,
-        )
+    def after(self, outputs: float) -> "Estimate":
+        position, step, resampling, phase, frequency, ramp, *rest = self
+        phase = (phase + (frequency + ramp * outputs / 2) * outputs) % 1
+        moved = position + outputs * step, step, resampling, phase, frequency + ramp * outputs, ramp
+        return Estimate._make([*moved, *rest])
 
     def mirrored(self) -> "Estimate":
         """For the conjugate of the input."""

@@ -67,8 +67,9 @@ class Carrier:
         n = max(self.span, FRAME, 2 / (information * safe))
         quickest = max(FRAME / 2, 4 / (of_data * safe))
         self.noises[0] = 16 / (of_data * max(n, quickest) ** 2)
-        variances = 4 / (information * n), 24 / (information * n**3), 16 / (of_data * quickest**5)
-        self.covariance = np.diag(variances)
+        # A steeper ramp would have shown over the span.
+        of_ramp = min(16 / (of_data * quickest**5), (self.span + 1) ** -4)
+        self.covariance = np.diag([4 / (information * n), 24 / (information * n**3), of_ramp])
 
     def correct(
         self,

@@ -6,7 +6,7 @@ into the MMSE equalizer by CG steps from the last solution. That takes the noise
 leads only while its errors are smaller than the direct form's.
 """
 
-from math import isfinite, log, tau
+from math import inf, isfinite, log, tau
 
 import numpy as np
 
@@ -58,7 +58,8 @@ class ChannelTracker:
         self.age = self.fresh = self.best = self.idle = self.groups = 0
         self.interval = GROUP // 2  # outputs between solutions
         self.own = self.direct = self.rotation = 0.0
-        self.leading = self.troubled = False
+        self.leading = self.has_led = self.troubled = False
+        self.rotating = 0.0  # the share of its recent motion that is a rotation of the whole
 
     @property
     def hurried(self) -> bool:
@@ -119,7 +120,9 @@ class ChannelTracker:
         scale = energy(ahead)
         if not scale > np.finfo(self.taps.dtype).tiny:
             return
-        self.rotation = float(np.vdot(ahead, slopes).imag) / (scale * tau)
+        turning, speed = float(np.vdot(ahead, slopes).imag), energy(slopes)
+        self.rotation, share = turning / (scale * tau), turning**2 / (speed * scale or inf)
+        self.rotating += (share - self.rotating) * self.interval / t.TRACKER_WINDOW
         # Row k is what the symbol `lags[k]` before the wanted one adds to the regressor.
         mixing = np.hstack([ahead, np.zeros((self.phases, 1), ahead.dtype)])[
             self.phase, self.entries
@@ -164,7 +167,15 @@ class ChannelTracker:
         )
         self.leading = sound and self.own - self.direct < log(margin)
 
-    def end_frame(self, hurried: bool) -> bool:
-        """Returns whether it is still needed."""
-        self.idle = 0 if hurried or self.leading else self.idle + t.FRAME
+    def end_frame(self, hurried: bool, jitters: bool) -> bool:
+        """Returns whether it is still needed.
+
+        `jitters` says that the carrier has phase noise. A channel that only rotates is then the
+        carrier's to follow, and a tracker that led would keep its loop too narrow.
+        """
+        self.has_led |= self.leading
+        rival = self.has_led or self.own - self.direct < log(t.TRACKER_HOPELESS)
+        needed = (hurried and rival) or self.leading
+        needed &= not (jitters and self.rotating > t.MOSTLY_ROTATION)
+        self.idle = max(0, self.idle - t.FRAME) if needed else self.idle + t.FRAME
         return self.idle < t.TRACKER_PATIENCE

@@ -16,11 +16,15 @@ from pucg.settings import tuning as t
 from pucg.settings.tuning import FRAME
 
 
+def slope_of(layout: Layout) -> float:
+    return t.QUADRATURE_SLOPE if layout.offset else t.TIMING_SLOPE
+
+
 def lag_of(symbols: np.ndarray, targets: np.ndarray, forward: np.ndarray, layout: Layout) -> float:
     """How late a frame was sampled, in symbols times their power: the error against the slope."""
     rotor = np.exp(2j * np.pi * layout.turn)
     lag = inner((symbols - targets)[1:-1], forward[2:] * rotor - forward[:-2] / rotor) / (FRAME - 2)
-    return lag / (t.QUADRATURE_SLOPE if layout.offset else t.TIMING_SLOPE)
+    return lag / slope_of(layout)
 
 
 def place_of(layout: Layout, regressors: np.ndarray, taps: np.ndarray) -> float:
@@ -39,6 +43,8 @@ def place_of(layout: Layout, regressors: np.ndarray, taps: np.ndarray) -> float:
 class Clock:
     def __init__(self, layout: Layout, estimate: Estimate) -> None:
         self.sps, self.nominal = layout.sps, layout.input_sps / layout.sps
+        # With an offset, an output is half a symbol.
+        self.slope, self.harmful = slope_of(layout), (t.HARMFUL_LAG * (1 + layout.offset)) ** 2
         self.half_width = 0 if layout.pulse is None else layout.pulse.shape[1] // 2
         # A correction takes half the filter's span to reach the output.
         widest = (
@@ -96,17 +102,17 @@ class Clock:
         """`error` is the error power as a share of the symbols'. In a channel that `fades`, the lag
         is mostly not the clock's."""
         moved, rms = self.place - self.home, sqrt(max(error, 1e-3))
-        variance = rms**2 / (clarity * share**3 * FRAME * t.TIMING_SLOPE**2)
+        variance = rms**2 / (clarity * share**3 * FRAME * self.slope**2)
         lag /= clarity * share**2
         # On a weak link, drift would do harm before it showed.
-        blind_to_drift = t.CLOCK_WAKES * variance > 4 * t.LAG_UPDATES * t.HARMFUL_LAG**2
+        blind_to_drift = t.CLOCK_WAKES * variance > 4 * t.LAG_UPDATES * self.harmful
         if not self.awake and not moving and blind_to_drift:
             self._wake(0)
         if not self.awake:
             return self._watch(lag, moved, inf if fades else variance, fades)
         late = clamp(lag, 0.25 + 2 * sqrt(variance)) + t.TAP_PULL * rms * moved
         self.loop.update(0 if fades else late, variance)
-        pole = min(self.loop.pole, t.HARMFUL_LAG**2 / (2 * variance))
+        pole = min(self.loop.pole, self.harmful / (2 * variance))
         slow = (
             max(pole_for(t.TAP_LOOP, FRAME, 2), 2 / (self.frames + 4 * t.LAG_UPDATES))
             if moving

@@ -43,10 +43,7 @@ class EqualizerLoop:
         tuned = isinstance(algorithm, ExactCG) and algorithm.forgetting is None
         self.may_track = tuned and can_track(self.layout)
         if not self.may_track:
-            if self.leading:
-                self.adapter.taps = self.lead.copy()
-                self.adapter.restart(t.ANCHOR * self.layout.size)
-            self.tracker = None
+            self._stop_tracking()
         if self.method is not type(algorithm):
             self.method = type(algorithm)
             self.adapter.replace(learner_for(algorithm, self.layout.size))
@@ -64,6 +61,7 @@ class EqualizerLoop:
         # The outputs' forward parts, and their errors before the carrier.
         self.forward, self.biases = np.zeros((2, FRAME), layout.dtype)
         self.count, self.target = 0, int(Target.NONE)
+        self.rested = 0  # the output from which the tracker may wake
         self.adapting, self.holding = False, estimate.hold
         self.frozen_rotor = self._rotors(1)[0]
         self.adapter.taps[self.lines.shown] = (
@@ -76,6 +74,12 @@ class EqualizerLoop:
     def _restart(self, weight: float) -> None:
         self.adapter.restart(weight)
         self.tracker, self.fresh = None, True
+
+    def _stop_tracking(self) -> None:
+        if self.leading:
+            self.adapter.taps = self.lead.copy()
+            self.adapter.restart(t.ANCHOR * self.layout.size)
+        self.tracker = None
 
     def _typed(self, values: np.ndarray) -> np.ndarray:
         return (values if self.layout.dtype.kind == "c" else values.real).astype(self.layout.dtype)
@@ -413,10 +417,13 @@ class EqualizerLoop:
         else:
             self.clock.coast()
         if self.learning and self.may_track:
+            jitters = bool(4 * self.carrier.noises[0] * GROUP > self.harmless)
             if not self.tracker:
-                self.tracker = ChannelTracker(layout) if self.moving else None
-            elif not self.tracker.end_frame(self.moving):
-                self.tracker = None
+                wakes = self.moving and self.count >= self.rested
+                self.tracker = ChannelTracker(layout) if wakes else None
+            elif not self.tracker.end_frame(self.moving, jitters):
+                self.rested = self.count + t.TRACKER_REST * self.moving
+                self._stop_tracking()
         if not layout.guard or not self.adapting:
             return flags
         if telling:
@@ -480,7 +487,8 @@ class EqualizerLoop:
         assert self.fallback.kept
         kept, symmetry = self.fallback.kept.carrier_at(self.count), self.geometry.symmetry
         self.carrier.phase -= round((self.carrier.phase - kept.phase) * symmetry) / symmetry
-        if self.score.refuted:  # with all the doubt of a new start
+        # With all the doubt of a new start, once past the outputs that the first estimate saw.
+        if self.score.refuted and self.count > self.carrier.span:
             self.carrier = Carrier(self.carrier.phase, kept.frequency, kept.ramp)
 
     def _go_back(self, kept: Kept | None, hold: bool) -> int:
@@ -488,6 +496,7 @@ class EqualizerLoop:
         self._restart(t.ANCHOR * self.layout.size if kept else 0)
         if not kept:
             return RESTART
+        self.fresh = not hold  # it holds only in a still channel
         self.carrier = kept.carrier_at(self.count)
         self.clock.return_to(kept.step)
         quiet = self.level.recent[0].variance < t.LULL_ON_DECISIONS * kept.level[0].usual.variance

@@ -42,7 +42,7 @@ class Score:
         share = snr / (1 + snr)
         self.model = Model(share, share * self.error / geometry.dimensions)
         self.clarity = self.phase_clarity = 1.0
-        self.seen = self.frames = 0
+        self.seen, self.frames = 0, 0.0
         self._settle(geometry.power * (share if snr else 0.5))
         self.snr = self._model_snr()
         # Of the link at its best lately: 0 if decisions were clear, and 2 for QPSK at 0 dB.
@@ -176,7 +176,8 @@ class Score:
         # Noise that has risen is no loss of the signal, as long as the decisions are still clear.
         clear = self.model.gain**2 * geometry.cell / 8
         risen = min(self.frame_error / geometry.dimensions, clear / t.UNCLEAR_EXPONENT)
-        self.model = model = self.model._replace(variance=max(self.model.variance, risen / 2))
+        variance = max(self.model.variance, risen * t.SURELY_NOISE)
+        self.model = model = self.model._replace(variance=variance)
         power, dimensions = geometry.power, geometry.dimensions
         points = self._projected(geometry.points)
         spread = model.variance + model.gain**2 * power / dimensions
@@ -228,11 +229,11 @@ class Score:
         )
 
     def _follow_snr(self) -> None:
-        """A mean that lengthens as decisions say less, but follows a clear change at once."""
-        snr, self.frames = self._model_snr(), self.frames + 1
+        """A mean that lengthens as decisions say less, but begins again after a clear change."""
+        snr = self._model_snr()
         change = 2 * (snr - self.snr) / (snr + self.snr)
-        step = max(4 * change**4, 2 / self.frames, self.tap_clarity * FRAME / t.SNR_WINDOW)
-        self.snr += (snr - self.snr) * min(1, step)
+        self.frames = max(2, min(self.frames + 1, 1 / (2 * change**4 + 1e-30)))
+        self.snr += (snr - self.snr) * max(2 / self.frames, self.tap_clarity * FRAME / t.SNR_WINDOW)
         weakness = (1 - self.tap_clarity) / self.share
         self.weakness = min(weakness, self.weakness + weakness * FRAME / t.SNR_WINDOW)
 

@@ -77,6 +77,8 @@ WEAKEST_EXPONENT = 0.3
 # The least noise, as a share of the symbols' power, and of the information that is in decisions.
 LEAST_NOISE = 1e-4
 LEAST_CLARITY = 0.01
+# The noise is at least this share of a frame's error against its decisions: two deviations less.
+SURELY_NOISE = 0.75
 # Known symbols over which the noise, the decisions' information and the reported SNR are averaged.
 NOISE_WINDOW = 256
 CLARITY_WINDOW = 512
@@ -129,3 +131,9 @@ TROUBLED_ERROR = 0.02
 IMAGINARY_DISCOUNT = 0.5
 # It sleeps after this many symbols in which it was not needed.
 TRACKER_PATIENCE = 512
+# Unless it has led, it is no rival with this many times the direct form's error, as under an
+# interferer. Nor is it needed for phase noise, when this share of the channel's motion is rotation;
+# in flat fading that is a half. It then rests for so many symbols.
+TRACKER_HOPELESS = 1.25
+MOSTLY_ROTATION = 0.65
+TRACKER_REST = 8192
