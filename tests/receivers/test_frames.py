@@ -65,6 +65,14 @@ def test_frames_come_out_unrotated_from_any_start(link, seed, inverted):
         assert snr > best_snr_db(name, snr_db) - 0.5
 
 
+@pytest.mark.parametrize("link", ["pilot blocks", "single pilots"])
+def test_sparse_pilots_leave_no_alias_of_the_carrier(link):
+    for seed in range(3, 23):
+        _, frames, x, equalizer = framed(*LINKS[link], np.random.default_rng(seed), 20_000)
+        right, _ = right_frames(*events_of(equalizer, x), frames)
+        assert right >= set(range(8, len(frames) - 1)), seed
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("mishap", ["quarter turn", "half turn", "lost symbols"])
 def test_a_jump_costs_a_few_frames(mishap, seed):

@@ -11,7 +11,7 @@ from pucg.engine.interface import Estimate, Layout
 
 class Alignment(NamedTuple):
     lag: int  # outputs by which the symbols come later than expected
-    turn: float  # cycles by which they come turned: a symmetry of the constellation
+    turn: float  # cycles by which they are rotated: a symmetry of the constellation
     evidence: float  # -ln of the chance that data would agree as well
 
 
@@ -60,7 +60,7 @@ def advanced(layout: Layout, taps: np.ndarray, lag: int) -> np.ndarray:
 
 
 def realigned(layout: Layout, estimate: Estimate, lag: int, turn: float) -> Estimate:
-    """So that symbols that came late and turned come on time and unturned."""
+    """So that symbols that came late and rotated come on time and unrotated."""
     assert estimate.taps is not None
     phase = estimate.phase + turn + lag * estimate.frequency
     return estimate._replace(taps=advanced(layout, estimate.taps, lag), phase=phase)

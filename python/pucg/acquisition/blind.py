@@ -1,15 +1,18 @@
 """From unknown symbols to estimates that are worth a trial: clock, then taps, then carrier."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
 
-from pucg.acquisition.fit import central_taps, whiten
+from pucg.acquisition.budget import CALL, Steps
+from pucg.acquisition.fit import LOADING, central_taps
 from pucg.acquisition.pilots import Framing, find_framing, pilot_carrier
 from pucg.acquisition.spectral_lines import BAND_ERROR, Band, band_of, carrier_line, harmonic_of
 from pucg.acquisition.stretch import Stretch
 from pucg.engine.interface import Estimate, Layout
+from pucg.engine.tools import DataMatrix, make_data_matrix
 from pucg.settings.constellations import Geometry, power
 from pucg.settings.tuning import ANCHOR
 from pucg.signals import root_raised_cosine_at, wrapped
@@ -19,6 +22,10 @@ SYMBOLS_A_TAP = 8
 MOST_ITERATIONS = 20
 # Deviations by which a signal's kurtosis is below noise's, once the window is long enough to tell.
 TELLING, TELLING_WINDOW = 3.5, 2048
+
+# Takes an estimate for the window's first output, the number of values fitted, and any frame.
+# Returns whether the search may end.
+Judge = Callable[[Estimate, int, Framing | None], Steps[bool]]
 
 
 def shortest_window(layout: Layout) -> int:
@@ -32,8 +39,8 @@ def longest_window(layout: Layout) -> int:
 
 
 def _kurtosis(y: np.ndarray) -> float:
-    powers = y.real**2 + y.imag**2
-    return float(powers @ powers) * len(y) / (float(powers.sum()) ** 2 + 1e-30)
+    squares, energy = y * y, float(np.vdot(y, y).real)
+    return float(np.vdot(squares, squares).real) * len(y) / (energy**2 + 1e-30)
 
 
 def _squared_line(y: np.ndarray) -> float:
@@ -52,7 +59,16 @@ def _signal_share(y: np.ndarray, geometry: Geometry) -> float:
     """Of the outputs' power, from their second and fourth moments."""
     gaussian = 2 if y.dtype.kind == "c" else 3
     own = _kurtosis(geometry.points - geometry.points.mean())
-    return float(np.clip((gaussian - _kurtosis(y)) / max(gaussian - own, 0.1), 0.1, 0.99)) ** 0.5
+    return min(max((gaussian - _kurtosis(y)) / max(gaussian - own, 0.1), 0.1), 0.99) ** 0.5
+
+
+@lru_cache(maxsize=16)
+def _pulses(taps: range, sps: int, delay: int, phases: int, symbol: int) -> np.ndarray:
+    """Filters for a symbol of so many outputs: a row for each of the timing's phases."""
+    times = np.array(taps) / sps - delay - (np.arange(phases)[:, None] - phases // 2) / phases
+    if phases == 1:
+        return 1.0 * (np.abs(times) == np.abs(times).min())
+    return root_raised_cosine_at(times / symbol, 0.5)
 
 
 def linear_taps(estimate: Estimate, stretch: Stretch) -> np.ndarray:
@@ -72,8 +88,7 @@ def linear_taps(estimate: Estimate, stretch: Stretch) -> np.ndarray:
 class BlindSearch:
     """Over the `count` outputs before `now`. `kept` is the last state that worked.
 
-    The carrier is searched within `max_offset`, or left alone with None. `cost` counts
-    multiplications.
+    The carrier is searched within `max_offset`, or left alone with None.
     """
 
     def __init__(
@@ -94,34 +109,49 @@ class BlindSearch:
         self.frame = frame if usable else None
         self.now = Estimate(now.position, (kept or now).step, now.resampling)
         self.taps = central_taps(self.layout, count // SYMBOLS_A_TAP)
-        self.cost = 1e7  # the interpreter's own
         self.strong = False  # a longer window would show nothing more
 
-    def estimates(self) -> Iterator[tuple[Estimate, int, Framing | None]]:
-        """Each for the window's first output, with the number of values fitted and any frame."""
-        layout, count, timing, band = self.layout, self.count, self.now, Band(0.0, None)
-        if layout.input_sps > 1 or layout.offset:
-            samples = self.stretch.read(self.now, -count * layout.sps, count * layout.sps)
-            band = band_of(samples, layout.sps, layout.offset)
-            self.cost += 400 * samples.size
-            if band.centre is None and (lean := self._lean(samples)):
-                back = Estimate(0, 0, frequency=-lean / layout.sps).carrier(samples.shape[1])
-                band = band_of(samples * back, layout.sps, layout.offset)
-                self.cost += 400 * samples.size
-                if band.centre is not None:
-                    band = band._replace(centre=band.centre + lean)
-                elif count < TELLING_WINDOW:
-                    return
+    def run(self, judge: Judge) -> Steps[None]:
+        layout, count, timing = self.layout, self.count, self.now
+        if (band := (yield from self._band())) is None:
+            return
         # Less than a tenth of a symbol over the window does no harm, and may be only noise.
         if layout.steer_clock and abs(band.rate_error) * count > 0.1:
             timing = timing._replace(step=timing.step / (1 + band.rate_error), resampling=True)
         start = timing.after(-count)
-        for taps, y, fitted in self._filters(start, band):
+
+        def offer(taps: np.ndarray, y: np.ndarray, fitted: int) -> Steps[bool]:
+            yield (100 * CALL + 800 * count) * (self.frame is not None)
             framing = None if self.frame is None else find_framing(y, self.frame)
-            self.cost += 2000 * len(y) * (self.frame is not None)
             for each in dict.fromkeys([framing, None]):
-                if found := self._with_carrier(start, taps, y, band, each):
-                    yield found, fitted, each
+                yield 900 * CALL + 1000 * count if each else self._carrier_cost
+                found = self._with_carrier(start, taps, y, band, each)
+                if found and (yield from judge(found, fitted, each)):
+                    return True
+            return False
+
+        yield from self._filters(start, band, offer)
+
+    @property
+    def _carrier_cost(self) -> float:
+        return (220 * CALL + 240 * self.count) * (1 + self.layout.offset)
+
+    def _band(self) -> Steps[Band | None]:
+        """None if the spectrum leans too far for a carrier to be found without its band."""
+        layout, length = self.layout, self.count * self.layout.sps
+        if layout.input_sps == 1 and not layout.offset:
+            return Band(0.0, None)
+        yield (cost := 110 * CALL + (250 + 100 * layout.offset) * length * layout.inputs)
+        samples = self.stretch.read(self.now, -length, length)
+        band = band_of(samples, layout.sps, layout.offset)
+        if band.centre is not None or not (lean := self._lean(samples)):
+            return band
+        yield cost
+        back = Estimate(0, 0, frequency=-lean / layout.sps).carrier(length)
+        band = band_of(samples * back, layout.sps, layout.offset)
+        if band.centre is not None:
+            return band._replace(centre=band.centre + lean)
+        return None if self.count < TELLING_WINDOW else band
 
     def _lean(self, samples: np.ndarray) -> float:
         """The spectrum's centroid, or 0 if it is too near to make the carrier's line ambiguous."""
@@ -129,68 +159,84 @@ class BlindSearch:
         blind = self.kept is None and self.max_offset and self.layout.sps > 1
         return float(lean) if blind and abs(lean) * self.geometry.symmetry > 1 / 4 else 0.0
 
-    def _filters(self, start: Estimate, band: Band) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-        """Taps, their outputs, and how many were fitted: the simplest first."""
-        layout, taps = self.layout, self.taps
-        regressors = self.stretch.regressors(start, self.count, taps)
-        starts = self._matched_filters(regressors, band)
-        matched = regressors @ starts[0]
-        self.cost += 20 * regressors.size
-        below = (2 - _kurtosis(matched)) * self.count**0.5 / 2
+    def _filters(
+        self,
+        start: Estimate,
+        band: Band,
+        offer: Callable[[np.ndarray, np.ndarray, int], Steps[bool]],
+    ) -> Steps[None]:
+        """Offers taps, their outputs, and how many were fitted, until one is taken. The simplest
+        come first."""
+        layout, taps, count = self.layout, self.taps, self.count
+        ffts = 9 if layout.offset else self.geometry.dimensions == 1
+        yield 60 * CALL + (100 + 150 * ffts + 2 * layout.inputs * len(taps)) * count
+        samples = self.stretch.behind(start, count, taps)
+        matrix = make_data_matrix(samples, len(taps), layout.sps)
+        starts = self._matched_filters(matrix, band)
+        matched = matrix.times(starts[0])
+        below = (2 - _kurtosis(matched)) * count**0.5 / 2
         if self.geometry.dimensions == 1:  # whose square has a line, through any channel
-            below = max(below, (_squared_line(matched) - np.log(self.count)) / 3)
-        gaussian = below < TELLING * min(1, self.count / TELLING_WINDOW)
+            below = max(below, (_squared_line(matched) - np.log(count)) / 3)
+        gaussian = below < TELLING * min(1, count / TELLING_WINDOW)
         if gaussian and band.centre is None and layout.inputs == 1 and layout.dtype.kind == "c":
             return
+        first = self._padded(starts[0]), matched
         if self.kept:
+            yield 30 * CALL + (40 + layout.size / 2) * count
             kept = linear_taps(self.kept, self.stretch).astype(np.complex64)
-            every = self.stretch.regressors(start, self.count, range(layout.forward_taps))
-            yield kept, every @ kept.ravel(), 0
+            every = self.stretch.behind(start, count, range(layout.forward_taps))
+            first = kept, make_data_matrix(every, layout.forward_taps, layout.sps).times(kept)
             starts.insert(0, kept[:, taps.start : taps.stop].ravel())
-        else:
-            yield self._padded(starts[0]), matched, 0
-        columns = regressors
+        if (yield from offer(*first, 0)):
+            return
+        fitted, turns = matrix, np.ones(1)
         if layout.offset:  # the real part of the output is a real filter on I and Q
+            yield self._carrier_cost
             if (line := self._carrier(start, matched, band)) is None:
                 return
-            turned = regressors * line.carrier(self.count).conj()[:, None]
-            columns = np.hstack([turned.real, -turned.imag]).astype(np.complex64)
-            starts = [np.append(each.real, each.imag) for each in starts]
-        basis, root = whiten(columns)
-        adjoint = basis.conj().T.copy()
-        self.cost += 8 * columns.size * columns.shape[1]
+            fitted, turns = self._in_quadrature(samples, line)
+            starts = [np.append((each * turns).real, (each * turns).imag) for each in starts]
+        size = len(starts[0])
+        yield 70 * CALL + 3 * size**3 + size * layout.sps * layout.inputs * count
+        gram = fitted.gram()
+        gram.flat[:: size + 1] += LOADING * gram.trace().real / size + 1e-30
+        inverse = np.linalg.inv(gram)
         # The last start predicts the middle sample from the others, which rids it of any tone.
         middle = min(max(layout.delay * layout.sps - taps.start, 0), len(taps) - 1)
         found: list[np.ndarray] = []
-        for weights in [*(adjoint @ (columns @ each) for each in starts), root[middle].conj()]:
-            weights = self._least_gaussian(basis, adjoint, weights)
-            if all(abs(np.vdot(weights, other)) < 0.99 for other in found):
-                found.append(weights)
-                solution = root @ weights
+        for weights in [*starts, inverse[:, middle]]:
+            weights = yield from self._least_gaussian(fitted, gram, inverse, weights)
+            if all(abs(np.vdot(weights, other)) < 0.99 * count for other in found):
+                found.append(gram @ weights)
                 if layout.offset:
-                    solution = [1, 1j] @ solution.real.reshape(2, -1)
-                solution = solution.astype(np.complex64)
-                yield self._padded(solution), regressors @ solution, len(weights)
+                    weights = [1, 1j] @ weights.real.reshape(2, -1) / turns
+                if (yield from offer(self._padded(weights), matrix.times(weights), size)):
+                    return
+
+    def _in_quadrature(self, samples: np.ndarray, line: Estimate) -> tuple[DataMatrix, np.ndarray]:
+        """The data matrix of I and -Q without this carrier, and the rotation of each tap."""
+        layout, sps = self.layout, self.layout.sps
+        each = line.after(-(self.taps.stop - 1) / sps)
+        each = each._replace(frequency=each.frequency / sps, ramp=each.ramp / sps**2)
+        turned = samples * each.carrier(samples.shape[1]).conj()
+        rows = np.vstack([turned.real, -turned.imag]).astype(np.complex64)
+        cycles = -line.after(self.count // 2).frequency / sps * np.tile(self.taps, layout.inputs)
+        return make_data_matrix(rows, len(self.taps), sps), np.exp(2j * np.pi * cycles)
 
     def _padded(self, taps: np.ndarray) -> np.ndarray:
         rows = np.zeros((self.layout.inputs, self.layout.forward_taps), np.complex64)
         rows[:, self.taps.start : self.taps.stop] = taps.reshape(len(rows), -1)
         return rows
 
-    def _matched_filters(self, regressors: np.ndarray, band: Band) -> list[np.ndarray]:
+    def _matched_filters(self, matrix: DataMatrix, band: Band) -> list[np.ndarray]:
         """For the first input, the one with the most open eye and another half a symbol from it."""
         layout, phases = self.layout, 4 if self.layout.input_sps > 1 or self.layout.offset else 1
-        places = np.arange(self.taps.start, self.taps.stop) / layout.sps - layout.delay
-        times = places - (np.arange(phases)[:, None] - phases // 2) / phases
-        if phases == 1:
-            filters = 1.0 * (np.abs(times) == np.abs(times).min())
-        else:
-            filters = root_raised_cosine_at(times / (1 + layout.offset), 0.5)
-        if layout.dtype.kind == "c":
-            filters = filters * np.exp(2j * np.pi * (band.centre or 0) * places)
-        filters = np.pad(filters, ((0, 0), (0, regressors.shape[1] - len(places))))
-        filters = filters.astype(np.complex64)
-        outputs = filters @ regressors.T
+        taps, centre = self.taps, (band.centre or 0) * (layout.dtype.kind == "c")
+        places = np.arange(taps.start, taps.stop) / layout.sps - layout.delay
+        filters = np.zeros((phases, layout.inputs * len(taps)), np.complex64)
+        pulses = _pulses(taps, layout.sps, layout.delay, phases, 1 + layout.offset)
+        filters[:, : len(taps)] = pulses * np.exp(2j * np.pi * centre * places)
+        outputs = map(matrix.times, filters)
         if layout.offset:
             closed = [-max(_squared_line(y), _squared_line(_edges(y))) for y in outputs]
         else:
@@ -199,26 +245,34 @@ class BlindSearch:
         return [filters[k] for k in dict.fromkeys([best, (best + phases // 2) % phases])]
 
     def _least_gaussian(
-        self, basis: np.ndarray, adjoint: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """Shalvi and Weinstein's iteration, which needs no carrier, no scale and no step size."""
-        length = len(basis)
-        improper = abs(np.mean(self.geometry.points**2)) > self.geometry.power / 2
-        weights = (weights / (np.linalg.norm(weights) + 1e-30)).astype(np.complex64)
+        self, matrix: DataMatrix, gram: np.ndarray, inverse: np.ndarray, taps: np.ndarray
+    ) -> Steps[np.ndarray]:
+        """Shalvi and Weinstein's iteration, which needs no carrier, no scale and no step size.
+
+        The taps give outputs of unit power.
+        """
+        count, real = self.count, self.layout.offset or self.layout.dtype.kind != "c"
+        improper = not real and abs(np.mean(self.geometry.points**2)) > self.geometry.power / 2
+        cost = (7 + 10 * improper) * CALL + (len(taps) + 150 * improper) * count
+        taps = taps * (count / (abs(np.vdot(taps, gram @ taps)) + 1e-30)) ** 0.5
         for iteration in range(MOST_ITERATIONS):
-            y = basis @ (weights * np.float32(length**0.5))
-            cumulant = (y.real**2 + y.imag**2 - 2) * y
-            if improper:
+            yield cost
+            cumulant, fourths = matrix.cumulant(taps)
+            if real:
+                cumulant -= gram @ taps
+            elif improper:
                 # Without this term, two BPSK symbols at right angles look as good as one.
+                y = matrix.times(taps)
                 square = fft.fft(y * y)
-                cumulant -= y.conj() * fft.ifft(square * (np.abs(square) > 4 * length**0.5))
-            last, weights = weights, adjoint @ cumulant
-            weights /= np.float32(np.linalg.norm(weights) + 1e-30)
-            self.cost += 8 * basis.size + 100 * length
-            settled = abs(np.vdot(last, weights)) > 1 - max(1e-5, 0.01 / length)
-            if settled or (iteration == 8 and _kurtosis(y) > 1.9):
+                line = fft.ifft(square * (np.abs(square) > 4 * count**0.5))
+                cumulant -= matrix.correlate(y.conj() * line)
+            last, taps = taps, inverse @ cumulant
+            scale = (count / (abs(np.vdot(cumulant, taps)) + 1e-30)) ** 0.5
+            taps *= scale
+            cosine = abs(np.vdot(last, cumulant)) * scale / count
+            if cosine > 1 - max(1e-5, 0.01 / count) or (iteration == 8 and fourths > 1.9 * count):
                 break
-        return weights
+        return taps
 
     def _carrier(self, start: Estimate, y: np.ndarray, band: Band) -> Estimate | None:
         """`start` with the carrier of these outputs, if they have a clear line."""
@@ -233,12 +287,10 @@ class BlindSearch:
             and self.max_offset
             and abs(turn + band.centre - expected) > BAND_ERROR
         ):
-            expected = turn + float(np.clip(band.centre, -self.max_offset, self.max_offset))
+            expected = turn + min(max(band.centre, -self.max_offset), self.max_offset)
         line = carrier_line(y, harmonic, expected, turn, self.max_offset or 0.0)
-        self.cost += line.cost
         if self.layout.offset and not line.clear:
             line = carrier_line(_edges(y), harmonic, expected, turn, self.max_offset or 0.0)
-            self.cost += line.cost
         if not line.clear:
             return None
         found = start._replace(phase=line.phase, frequency=line.frequency, ramp=line.ramp)

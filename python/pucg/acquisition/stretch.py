@@ -77,10 +77,13 @@ class Stretch:
             )
         return found
 
+    def behind(self, timing: Estimate, count: int, taps: range) -> np.ndarray:
+        """The samples that these taps see over `count` outputs."""
+        return self.read(timing, 1 - taps.stop, (count - 1) * self.layout.sps + len(taps))
+
     def regressors(self, timing: Estimate, count: int, taps: range) -> np.ndarray:
         """A row for each of `count` outputs: these taps of the first input, then of the next."""
-        sps = self.layout.sps
-        x = self.read(timing, 1 - taps.stop, (count - 1) * sps + len(taps))
+        sps, x = self.layout.sps, self.behind(timing, count, taps)
         size = x.itemsize
         shape, strides = (count, len(x), len(taps)), (sps * size, x.strides[0], -size)
         return np.ndarray(shape, x.dtype, x, (len(taps) - 1) * size, strides).reshape(count, -1)

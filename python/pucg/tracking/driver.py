@@ -12,7 +12,7 @@ from pucg.tracking.reference import Reference
 
 
 def lead_in(layout: Layout) -> int:
-    """Outputs that fill an engine's lines before its first real one."""
+    """Outputs that fill an engine's delay lines before its first real one."""
     return layout.span + CHANNEL_SPAN // 2
 
 
@@ -37,11 +37,11 @@ class Driver:
         self.position, self.step = 0.0, float(layout.input_sps)
         self.count = 0  # the engine's next output
         self.starved = False  # the last run fell short
-        self._first = 0  # outputs before this only fill the lines after a start
+        self._first = 0  # outputs before this only fill the delay lines after a start
         self.aimed_from = 0  # those before this are compared with nothing
 
     def status(self) -> Status:
-        return Status(*self.engine.status())
+        return Status._make(self.engine.status())
 
     def estimate(self, kept: bool = False) -> Estimate:
         return Estimate(*self.engine.estimate(kept))
@@ -59,7 +59,7 @@ class Driver:
         return Stretch(self.layout, samples, first, core)
 
     def start(self, estimate: Estimate, output: int, stretch: Stretch | None = None) -> None:
-        """Take up the signal afresh, with this as the estimate for that output."""
+        """Restart, with this as the estimate for that output."""
         lead = lead_in(self.layout)
         estimate = estimate.after(-lead)
         if stretch is not None:  # what the estimate did not see must not upset the engine either
@@ -89,7 +89,7 @@ class Driver:
     ) -> int:
         """Go towards output `stop`, as far as an event, whose flags it returns.
 
-        With no reference, the outputs aim at nothing. No output is made from position `until` on,
+        With no reference, no symbol is known. No output is made from position `until` on,
         and no sample is read from `end` on.
         """
         count, samples, outputs = self.count, self.samples, self._outputs

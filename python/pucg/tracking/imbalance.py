@@ -1,12 +1,13 @@
 """The receiver's I/Q imbalance, which adds a share of each input's conjugate to it.
 
 The share is fitted to the errors of the decisions. A blind estimate, from the mean of x², would
-take real pilots, idle patterns and interferers for imbalance.
+take BPSK pilots, idle patterns and interferers for imbalance.
 """
 
 import numpy as np
 
 from pucg.engine.interface import NEVER
+from pucg.engine.tools import make_data_matrix
 from pucg.tracking.link import RECENT, Link
 
 # The most outputs between two fits.
@@ -21,7 +22,7 @@ class Imbalance:
         self.begin()
 
     def begin(self) -> None:
-        """At the start, and after a search, whose find was proved with no correction."""
+        """At the start, and after a search, whose result was tested with no correction."""
         layout = self._link.layout
         self._shares, self._rest = np.zeros(layout.inputs, complex), RECENT
         wanted = layout.guard and layout.geometry.dimensions == 2
@@ -49,15 +50,13 @@ class Imbalance:
         assert then.taps is not None and then.gains is not None
         taps = then.taps[: layout.size - layout.feedback_taps].reshape(layout.inputs, -1)
         taps = taps * (then.gains / stretch.gains)[:, None]
-        regressors = stretch.regressors(then, RECENT, range(layout.forward_taps)).reshape(
-            RECENT, *taps.shape
-        )
+        samples = stretch.behind(then, RECENT, range(layout.forward_taps))
+        matrices = [make_data_matrix(row[None], layout.forward_taps, layout.sps) for row in samples]
         errors = (outputs - layout.geometry.decide(outputs)) * then.carrier(RECENT)
         # Least squares, less what a gain would explain: a real input is its own image.
-        images, own = (
-            np.einsum("nik,ik->ni", each, taps) for each in (regressors.conj(), regressors)
-        )
-        fitted = np.column_stack([images, own])
+        images = [x.times(row.conj()).conj() for x, row in zip(matrices, taps, strict=True)]
+        own = [x.times(row) for x, row in zip(matrices, taps, strict=True)]
+        fitted = np.array([*images, *own], complex).T
         gram = fitted.conj().T @ fitted
         inverse = np.linalg.inv(gram + (1e-6 * gram.trace().real + 1e-30) * np.eye(len(gram)))
         shares = (inverse @ (fitted.conj().T @ errors))[: layout.inputs]

@@ -25,6 +25,11 @@ class Options:
     latency: int  # outputs that are held back, so that a new start can make them again
     backend: str
 
+    @property
+    def reach(self) -> float | None:
+        """The carrier offset up to which a blind search goes, or None if it leaves it alone."""
+        return None if not self.carrier else 0.5 if self.max_offset is None else self.max_offset
+
 
 class Link:
     def __init__(self, driver: Driver, reference: Reference, options: Options) -> None:
@@ -32,7 +37,7 @@ class Link:
         self.reference, self.options, self.lock = reference, options, Lock(options.blind)
         self.symmetry = driver.layout.geometry.symmetry if options.carrier else 1
         self.reached = 0  # outputs that have been made; an engine that is behind is catching up
-        self.established = False  # the taps have been worth something
+        self.established = False  # the taps have equalized a signal at some time
         self.inverted = False  # the history holds the conjugate of the input
         self.may_learn = True
         self.takes_taps = True  # from a fit. The paper's algorithms find their own.

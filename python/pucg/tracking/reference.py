@@ -26,6 +26,11 @@ class Reference:
         self.taught: int | None = None
         self.origin: int | None = None
 
+    @property
+    def lacks_frame(self) -> bool:
+        """Whether there is a frame that has not been found."""
+        return self.frame is not None and self.origin is None
+
     def training_at(self, first: int) -> np.ndarray:
         return in_turn(self.training, first) if self.paired else self.training
 

@@ -27,6 +27,7 @@ from pucg.engine.interface import (
 from pucg.filters.adaptive import Event, events_of
 from pucg.frontend.history import History
 from pucg.settings.tuning import FRAME, LARGEST_CLOCK_ERROR
+from pucg.tracking.attempt import is_clean
 from pucg.tracking.driver import Driver, look_back
 from pucg.tracking.frames import FrameSynchronizer
 from pucg.tracking.imbalance import Imbalance
@@ -96,6 +97,7 @@ class Tracker:
     def adopt_taps(self) -> None:
         """Taps from outside stand in for a training that has not come yet."""
         self.link.established, self.trainings.seeking = True, None
+        self._search.abandon()
         self.driver.aimed_from = max(self.driver.aimed_from, self.link.layout.delay)
         self._watch_lock()
 
@@ -216,6 +218,7 @@ class Tracker:
                 self.frames.doubt(driver.count)
         if begins := self.trainings.marks.begins_training(1 + self.link.reference.paired):
             self.trainings.begin(driver.count, driver.position)
+            self._search.abandon()
         return begins
 
     def _notice(self, flags: int, live: bool) -> None:
@@ -244,7 +247,9 @@ class Tracker:
         best = self._best_snr * 0.5 ** ((link.reached - self._best_at) / REST)
         if self.lock.locked and status.snr > best:
             self._best_snr, self._best_at = status.snr, link.reached
-        worse = FALL * status.snr < best and not (search.is_clean(status) or self.trainings.recur)
+        worse = FALL * status.snr < best and not (
+            is_clean(status, link.layout) or self.trainings.recur
+        )
         if self.lock.locked and search.needs:
             if (search.is_settled(status) and not worse) or self.trainings.recur:
                 search.end()
