@@ -20,6 +20,17 @@ def test_phase_noise_costs_no_symbol(name, snr_db, radians, seed):
     assert equalizer.locked
 
 
+def test_phase_noise_is_left_to_the_carrier_loop():
+    """A channel tracker that follows it instead leaves an error 1 to 2 dB higher."""
+    errors = []
+    for seed in range(20):
+        sent, x = link(12_000, [1], 15, "qpsk", 4, seed)
+        walk = np.cumsum(np.random.default_rng(seed).normal(0, 0.025, len(x)))
+        out = pucg.Equalizer(31, "qpsk", sent[:200], 4).process(x * np.exp(1j * walk))[-3000:]
+        errors.append(np.mean(np.abs(out - QPSK[nearest(out, QPSK)]) ** 2))
+    assert 10 * np.log10(max(errors)) < -13.5
+
+
 @pytest.mark.parametrize("name", ["bpsk", "qpsk"])
 @pytest.mark.parametrize(
     ("channel", "doppler", "snr_db"), [([1], 5e-4, 15), ([1], 2e-3, 20), ([1, 0.7], 1e-3, 20)]
@@ -124,6 +135,32 @@ def test_a_training_beside_its_mark_is_found_and_reported(off):
     payload = dict((name, at) for at, name in events)["payload"]
     assert "offset" in [name for _, name in events]
     assert np.array_equal(nearest(out[payload:][:1500], QPSK), nearest(sent[1128:][:1500], QPSK))
+
+
+@pytest.mark.parametrize("seed", [1206, 2295, 2881, 3177, 5409])
+def test_a_false_lock_or_a_fallen_snr_is_soon_reported(seed):
+    assert run_trial(seed).verdict.passes
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize(("taps", "delay"), [(30, 0), (30, 200), (1, 0)])
+def test_a_training_that_the_taps_cannot_fit_is_not_sought_for_ever(taps, delay):
+    sent = pucg.random_symbols("qpsk", 8192)
+    x = transmit(np.tile(sent, 4), [0.5, 1.2, 1.5, -1], 10, np.random.default_rng(0))
+    equalizer = pucg.Equalizer(taps, "qpsk", sent[:500], delay=delay, carrier=False)
+    out, events = events_of(equalizer, x)
+    assert len(out) == len(x) and len(events) < 200
+
+
+@pytest.mark.parametrize("length", [48, 200])
+@pytest.mark.parametrize("start", range(3000, 33000, 6100))
+def test_a_first_training_is_found_anywhere_in_other_data(start, length):
+    sent = np.r_[pucg.random_symbols("qpsk", start, 1), pucg.random_symbols("qpsk", 6000)]
+    x = transmit(sent, [1, 0.3j], 20, np.random.default_rng(0))
+    equalizer = pucg.Equalizer(11, "qpsk", sent[start:][:length])
+    out = equalizer.process(x)[equalizer.delay :]
+    assert equalizer.locked and not equalizer.ambiguous
+    assert np.abs(out[-3000:] - sent[: len(out)][-3000:]).max() < 0.6
 
 
 @pytest.mark.parametrize("seed", [462, 1637, 3053, 4248, 4689, 5312])

@@ -63,7 +63,7 @@ class TrainingSearch:
                 self._searched += max(1, found // layout.sps)
                 continue
             first = self._searched + found.first_path // layout.sps + layout.delay
-            if found.confirmed and first + len(self._link.reference.training) > count - self._lag:
+            if found.confirmed:
                 return first
             self._searched += found.start // layout.sps + detector.paths
         self._searched = max(self._searched, count - self._lag)

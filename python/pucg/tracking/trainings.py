@@ -1,7 +1,7 @@
 """Marked trainings. Each is a hypothesis until its symbols have been found there.
 
-A link that works meets the first symbols as data, so that a wrong mark can do it no harm, and looks
-for the training in its outputs. Failing that, the training is fitted whole by least squares.
+A link in lock treats the first symbols as data, so that a wrong mark can do it no harm, and looks
+for the training in its outputs. Failing that, the training is fitted by batch least squares.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from pucg.tracking.lock import LONG_LOOK
 from pucg.tracking.marks import Marks
 from pucg.tracking.seeking import TrainingSearch, detector_for, lag_near
 
-# Symbols of a later training that a link meets as data, and how far from its mark they are sought.
+# Symbols of a later training that are treated as data, and how far from its mark they are sought.
 CHECKED, SLACK = 16, 2
 # Evidence that a training is where it was marked, beyond the log of the shifts and turns tried. If
 # nothing has put the link in doubt, a shift or a turn needs the second figure more.
@@ -56,6 +56,7 @@ class Trainings:
         self._budget, self._unproved = Budget(FAILURES, FAILURE_RATE), Alignment(0, 0, 0)
         self._firsts = (0, 0)  # of the last two
         self._least_mse = inf  # at the end of recent ones
+        self._sought_from = 0  # after the last one that a search found, or it would again
         self.present: Training | None = None
         self.seeking: TrainingSearch | None = None  # for a first one that was not at its mark
 
@@ -133,10 +134,9 @@ class Trainings:
         if judged and not training.found and not learned:
             link.lock.add(count, "misfit")
             if not link.established:
-                link.reference.taught, self.seeking = (
-                    None,
-                    TrainingSearch(link, training.first, self._detector),
-                )
+                first = max(training.first, self._sought_from)
+                link.reference.taught = None
+                self.seeking = TrainingSearch(link, first, self._detector)
                 if link.may_learn:
                     link.driver.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
                 return False
@@ -153,10 +153,11 @@ class Trainings:
             first += -first % (1 + link.reference.paired)
             then = driver.estimate().after(first - driver.count)
             self.begin(first, then.position)
+            self._sought_from = first + self._length
             link.restart(Estimate(*then[:3], frequency=link.layout.turn), first)
 
     def _align(self, training: Training, reach: int) -> None:
-        """Find the training in the outputs, and put right any turn or slip."""
+        """Find the training in the outputs, and correct any turn or slip."""
         link, driver, layout, lock = (
             self._link,
             self._link.driver,
@@ -177,7 +178,7 @@ class Trainings:
         if evidence < FOUND + (tried if doubted else (tried + CHANGED) * bool(lag or turn)):
             return
         self._unproved = Alignment(0, 0, 0)
-        # The link's own count is believed, unless it may have slipped and the mark is sure.
+        # The clock loop is trusted, unless it may have slipped and the mark is reliable.
         sure = clock.in_step or not layout.steer_clock or abs(lag) > 1 or not lock.locked
         usable = abs(lag) <= self._slack and count <= training.first + lag + self._length
         on_time = not layout.steer_clock and training.first == 2 * self._firsts[1] - self._firsts[0]
@@ -191,7 +192,7 @@ class Trainings:
             training.first += lag
         elif not link.may_learn:
             return
-        elif lock.locked and not driver.status().moving:  # else the rest of it teaches the taps
+        elif lock.locked and not driver.status().moving:  # else the taps adapt on the rest of it
             taps = advanced(layout, driver.engine.read_taps(), lag)
             driver.engine.write_taps(taps, ANCHOR * layout.size)
             driver.engine.turn_carrier(turn + lag * driver.status().frequency)
@@ -237,7 +238,7 @@ class Trainings:
         error = power(outputs - last) / layout.geometry.power
         training.weak = fit.error > WEAK and not link.established
         if link.established:
-            # In a moving channel the engine does better than a fit, unless it is far astray.
+            # In a moving channel the engine does better than a fit, unless its carrier is far off.
             astray = abs(fit.estimate.frequency - now.frequency) * len(known) > 0.15
             margin = 2 if astray or not driver.status().moving else 6
             better = link.reference.taught is None or margin * fit.error < error
