@@ -23,7 +23,7 @@ from pucg.settings.constellations import as_points, geometry_of, modulation_of, 
 from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 from pucg.signals import wrapped
 
-LINEAR = ("bpsk", "qpsk", "8psk", "16qam", "16apsk", "32apsk", "64qam", "256qam")
+LINEAR = ("bpsk", "qpsk", "8psk", "4pam", "16qam", "16apsk", "32apsk", "64qam", "256qam")
 TAPS = 31
 # Symbols that are weighed: at first, and unless those are clear. Weak or dense signals lock late.
 WINDOW, LONG_WINDOW = 4608, 36000
@@ -71,11 +71,11 @@ class Trial(NamedTuple):
     hypothesis: Hypothesis
     evidence: float = 0.0  # nats
     symbols: int = 0  # in lock, without repeats
-    clear: bool = False  # hardly any decision is in doubt
+    clear: bool = False  # the eye is open
     dependent: bool = False  # its symbols are, as at a multiple of the true rate
 
     def beats(self, other: "Trial") -> bool:
-        """The ratio assumes independent symbols, and flatters others."""
+        """The ratio assumes independent symbols, and is too high for others."""
         slower = self.hypothesis.sps / other.hypothesis.sps
         if self.dependent and slower < 0.75 and other.evidence > CHANCE:
             return False
@@ -134,7 +134,7 @@ def weigh(hypothesis: Hypothesis, symbols: np.ndarray) -> Trial:
         ratio += log((energy + across) / (2 * (energy * across) ** 0.5))
     new = _new_share(geometry.decide(y / model.gain))
     count = round(len(y) * new)
-    clear = model.gain**2 * geometry.cell > 8 * 5 * model.variance  # 1e-3 of them cross a border
+    clear = model.gain**2 * geometry.cell > 8 * 5 * model.variance  # 1e-3 of them are wrong
     return Trial(hypothesis, float(ratio) * count, count, clear, new < FEWEST_NEW)
 
 
@@ -226,9 +226,9 @@ def _hypotheses(
 
 
 def _beside(ours: Hypothesis, signals: Iterable[Signal], recording: Recording) -> list[Signal]:
-    """Those that may be other readings of the same signal.
+    """Those that may be other interpretations of the same signal.
 
-    In real samples a carrier looks binary itself, so baseband is no reading of a passband signal.
+    In real samples a carrier looks binary itself, so a baseband one does not count for passband.
     """
     passband = recording.dtype.kind != "c" and abs(ours.centre) * ours.sps > 0.25
     return [
@@ -268,17 +268,20 @@ def identify(
                 found = comparison, trials[0]
             if length >= recording.count or (found and found[1].clear):
                 break
-        # Without a line to vouch for its rate, symbols that repeat are no answer.
+        # With no spectral line at its rate, symbols that repeat are no answer.
         if found and (signal.strength or sps or not found[1].dependent):
             comparison, best = found
             beside = _beside(best.hypothesis, signals[rank + 1 :], recording)
-            others = (h for h in _hypotheses(beside, modulation) if not h.is_like(best.hypothesis))
+            others = [h for h in _hypotheses(beside, modulation) if not h.is_like(best.hypothesis)]
+            if sps is None and signal.symbol_rate > 1 / 1.5:  # no true line is so high
+                names = LINEAR if modulation is None else [modulation]
+                others += [Hypothesis(1, centre or 0.0, name) for name in names]
             return winner([best, *comparison.trials(others, best)]).hypothesis
     return None
 
 
 def rivals(comparison: Comparison, own: Trial, any_rate: bool) -> list[Trial]:
-    """Of the other modulations at the user's rate, and of the signals that the survey shows."""
+    """Of the other modulations at the user's rate, and of the signals that `find_signals` lists."""
     sps, centre, modulation = ours = own.hypothesis
     part = comparison.recording
     signals = _beside(ours, find_signals(part), part) if any_rate else []
