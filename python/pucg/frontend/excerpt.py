@@ -1,4 +1,4 @@
-"""The part of a recording that a survey studies, and the bands that may hold a signal."""
+"""The part of a recording that `find_signals` studies, and the bands that may hold a signal."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from pucg.frontend.spectrum import likely_centres, spectrum_of
 from pucg.recording import Recording, finite
 from pucg.signals import wrapped
 
-# Of the recording: the most that is studied, and the looks that choose where.
+# Of the recording: the most that is studied, and the spectra that choose where.
 EXCERPT, LOOKS, LOOK = 2**20, 512, 4096
 FEWEST_SYMBOLS, MOST_SYMBOLS = 256, 2**14
 # Bands are tried at widths this far apart, and each for rates within this factor of its width.
@@ -29,7 +29,7 @@ class Band(NamedTuple):
     first: float  # the excerpt's sample at which they begin
     step: float  # its samples between them
     centre: float
-    width: float  # of a flat spectrum with the same power and peakedness, in cycles a sample
+    width: float  # of a flat spectrum with the same mean and mean square, in cycles a sample
     purity: float  # the share of the power that is not noise
 
     def part(self, start: float, stop: float) -> np.ndarray:
@@ -46,7 +46,7 @@ def _limited(x: np.ndarray) -> np.ndarray:
 
 
 def _liveliest(recording: Recording) -> int:
-    """The start of the excerpt whose spectrum stands highest above the recording's usual one."""
+    """The start of the excerpt whose spectrum stands highest above the recording's typical one."""
     if recording.count <= EXCERPT:
         return 0
     starts = np.linspace(0, recording.count - LOOK, LOOKS).astype(np.int64)
@@ -81,7 +81,7 @@ class Excerpt:
         return float(wrapped(centre + shift)) if centre or not self.real else 0.0
 
     def weight(self, centre: float, rate: float, inner: float) -> float:
-        """How evenly power fills ±`inner` rates, above the two sides, and a little for how much.
+        """A score for a flat spectrum over ±`inner` symbol rates, that stands above both sides.
 
         Harmonics, patterns, tones and a codec's noise give lines too, but no such spectrum.
         """

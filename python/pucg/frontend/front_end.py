@@ -15,7 +15,7 @@ from pucg.settings import checks
 
 SPS = 2
 MOST_SPS = 2**16
-# The offset is measured in blocks of about so many symbols, and remembered over so many blocks.
+# DC is measured in blocks of about so many symbols, and averaged over so many blocks.
 BLOCK_SYMBOLS, MEMORY_BLOCKS = 256, 8
 # It is taken off if it is this many variances from zero; otherwise that would only add noise.
 CLEAR_OFFSET = 9
@@ -120,7 +120,7 @@ class FrontEnd(Lockable):
                 self._end_block()
 
     def _end_block(self) -> None:
-        """Quiet blocks count most, so neither a burst nor an impulse is taken for an offset."""
+        """Quiet blocks count most, so neither a burst nor an impulse is taken for DC."""
         block, self._filled = self._block, 0
         self._phase = (self._phase + self._centre / self.sample_rate * len(block)) % 1
         mean, variance = self._mixer.moments(block)

@@ -37,7 +37,7 @@ class History:
         return self.samples[:, start - self.first : stop - self.first]
 
     def rest(self, count: int) -> np.ndarray:
-        """What would follow if the signal ended here: zeros, or any clear offset."""
+        """What would follow if the signal ended here: zeros, or any clear DC offset."""
         last = self.view(max(self.first, self.end - 256), self.end).astype(np.complex128)
         with np.errstate(all="ignore"):
             means = last.mean(axis=1, keepdims=True)

@@ -9,7 +9,7 @@ from pucg.recording import Recording, finite
 from pucg.signals import wrapped
 
 BINS_A_SYMBOL_RATE = 64
-# Transforms in one look. Each bin then scatters by 1 dB, and a packet fills a good part of it.
+# FFTs in one spectrum. A bin then scatters by 1 dB, and a packet fills much of it.
 AVERAGED = 16
 # In symbol rates from the centre: where any pulse is flat, and where usual ones have ended.
 FLAT, EDGE, BEYOND = 0.4, 0.6, 0.8
@@ -52,7 +52,7 @@ def likely_centres(spectrum: Spectrum, sps: float, real: bool) -> list[float]:
     """In cycles a sample, the likeliest first.
 
     A signal stands above both of its edges, which a receiver's own filter does not. Averaging
-    decibels makes light of a DC spike or a tone. A neighbour may score too, so each must be tried.
+    decibels suppresses a DC spike or a tone. A neighbour may score too, so each must be tried.
     """
     frequencies = fft.fftfreq(len(spectrum.mean))
     away = frequencies * sps

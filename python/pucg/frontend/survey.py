@@ -2,7 +2,7 @@
 
 A modulated signal is cyclostationary, so powers of it have spectral lines. With R symbols a second
 on a carrier f, |x|² has a line at R, and xᴹ one at M·f if the points have M-fold symmetry. Real
-symbols that turn by a quarter cycle each (OQPSK, MSK, π/2-BPSK) give x² two lines, at 2f ± R/2.
+symbols that rotate by 90° each (OQPSK, MSK, π/2-BPSK) give x² two lines, at 2f ± R/2.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ MSK_SHARE = 0.3
 LEAST_STRENGTH = log(1e5)
 # A carrier line with less of the symbols' magnitude comes from pilots or a repeating frame.
 LEAST_SHARE = 0.1
-# The power and the turn a symbol that give a carrier line, and the modulations that have it.
+# The power and rotation a symbol that give a carrier line, and the modulations that have it.
 CARRIER_LINES = (
     (2, 0, ("bpsk",)),
     (4, 0, ("qpsk", "16qam", "64qam")),
@@ -38,7 +38,7 @@ class Signal(NamedTuple):
 
     centre: float
     symbol_rate: float  # for OQPSK, of I/Q pairs
-    family: str  # "linear", or "offset" for real symbols that turn
+    family: str  # "linear", or "offset" for real symbols that rotate by 90° each
     order: int  # of the power that has the clearest carrier line, or 0 if none shows
     modulations: tuple[str, ...]  # those that the lines suggest, which may be none
     strength: float  # -ln of the probability that noise gives such lines

@@ -13,7 +13,7 @@ from pucg.settings import checks
 from pucg.settings.constellations import Geometry, as_points, is_psk
 from pucg.settings.tuning import SUREST_BIT
 
-# Symbols from which the noise is measured, and the rounds that it takes at an SER of 0.2.
+# Symbols from which the noise is measured, and the EM steps that it takes at an SER of 0.2.
 MEASURED, ROUNDS = 2048, 12
 # gr-fec's convolutional decoders turn a soft bit x into the byte 48x + 128.
 LARGEST_SCALED = 2.6
@@ -147,16 +147,12 @@ class BitMapping:
         """As `soft_bits`, for a caller whose arrays are known to be right."""
         if scaled:  # less noise would only make the ratios saturate
             noise_power = max(noise_power, self.cell * LARGEST_SCALED / SUREST_BIT)
+        gain, limit = (noise_power / self.cell, LARGEST_SCALED) if scaled else (1.0, 1e30)
         if self._differential:
-            soft[: len(symbols) * self.bits_per_symbol] = self._differential.soft(
-                symbols, noise_power
-            )
+            ratios = self._differential.soft(symbols, noise_power)
+            soft[: len(ratios)] = np.clip(ratios * gain, -limit, limit)
         else:
-            self._demapper.soft(symbols.view(np.float32), noise_power, soft)
-        if scaled:
-            soft = soft[: len(symbols) * self.bits_per_symbol]
-            soft *= noise_power / self.cell
-            soft.clip(-LARGEST_SCALED, LARGEST_SCALED, soft)
+            self._demapper.soft(symbols.view(np.float32), noise_power, soft, gain, limit)
 
     def error_power(self, symbols: np.ndarray) -> float:
         """The mean squared distance from the nearest points."""

@@ -1,4 +1,4 @@
-"""A recording as a radio wrote it, and the ways from it to a receiver."""
+"""A recording as a radio wrote it, and the search for the centre frequency of its signal."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from pucg.recording import PIECE, Recording
 from pucg.settings.checks import MAX_SPS
 from pucg.signals import wrapped
 
-# Samples of the first survey. If its centres lead to nothing, all samples are surveyed.
+# Samples of the first spectrum. If no signal is found at its centres, all samples are used.
 QUICK_SURVEY = 2**22
-# Symbols that each way is given before the next has its turn.
+# Symbols that are searched at each centre before the next has its turn.
 TURN = 4096
-# Symbol rates within which a scout still finds its signal.
+# Symbol rates within which a search still finds its signal.
 REACH = 0.12
 
 
@@ -29,7 +29,7 @@ class Finding(NamedTuple):
 
 
 class Scout(Protocol):
-    """Looks for its signal along one way. Once it is `sure`, no more is read."""
+    """A search for one kind of signal at one centre. Once it is `sure`, no more is read."""
 
     finding: Finding | None
     sure: bool
@@ -127,10 +127,11 @@ class Capture:
             yield [self.centre]
             return
         # Further off, the taps would pass the signal, but the symbols show an alias of its carrier.
+        if self.plain and self.sps == 1:  # the band fills the spectrum
+            yield []
+            return
         if self.plain and min(map(abs, self.centres), default=0) * self.sps < 0.4:
             yield []
-        if self.plain and self.sps == 1:
-            return
         yield [*self.centres, 0.0]
         if self.recording.count > QUICK_SURVEY:
             whole = spectrum_of(self.recording, self.sps, self.recording.count)

@@ -159,7 +159,7 @@ class Equalizer(Adaptive):
 
     @property
     def snr_db(self) -> float:
-        """Es/N0 of the output, while in lock. It holds where many decisions are wrong."""
+        """Es/N0 of the output, while in lock. It stays accurate where many decisions are wrong."""
         with self._lock:
             return 10 * log10(self._tracker.driver.status().snr * self._parts)
 
@@ -184,7 +184,7 @@ class Equalizer(Adaptive):
 
     @property
     def inverted(self) -> bool:
-        """Whether a frame has shown that the spectrum is inverted, which has been put right."""
+        """Whether a frame has shown that the spectrum is inverted, which has been corrected."""
         return self._tracker.link.inverted
 
     @property

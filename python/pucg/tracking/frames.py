@@ -1,5 +1,5 @@
 """The frame synchronizer: finds the known symbols of a repeating frame in the outputs, and by them
-puts right a rotation, a slip, OQPSK's pairing and an inverted spectrum."""
+corrects a rotation, a slip, OQPSK's pairing and an inverted spectrum."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -20,10 +20,10 @@ from pucg.tracking.reference import in_turn
 # The most evidence that a look's known symbols can give is at least this, in nats. If they do not
 # show, the look grows to this many times its length.
 ENOUGH, GROWTH = 40, 4
-# Outputs between looks at a link that is right, or that shows no frame. A clean link rests longest,
+# Outputs between looks at a link that is right, or that shows no frame. A clean link waits longest,
 # since its known symbols alone would break the lock.
 SHORTEST_REST, LONGEST_REST = 2**12, 2**15
-# Evidence for a frame, beyond the log of the places and turns tried. Chance reaches it once in 2e4.
+# Evidence for a frame, beyond the log of the shifts and turns tried. Chance reaches it once in 2e4.
 FOUND = 10.0
 # Outputs that tell the carrier from the aliases that evenly spaced known symbols allow, and how far
 # those are sought, in cycles a symbol.
@@ -102,7 +102,7 @@ class FrameSynchronizer:
             self.due = count + max(self._window, self._rest)
             self._window = min(2 * self._window, self.longest - FRAME)
             return
-        # Outputs that are still held back are put right too.
+        # Outputs that are still held back are corrected too.
         self._put_right(fix, first, max(0 if known is None else self._doubted, link.final))
         changed = known is not None and fix != (known, 0, False)
         confirmed = known is None or (not changed and self._doubted <= first)
@@ -115,7 +115,7 @@ class FrameSynchronizer:
         self.due = count + max(self._window, confirmed * (LONGEST_REST if clean else SHORTEST_REST))
 
     def _unalias(self, origin: int) -> bool:
-        """Move the carrier if the data spin between known symbols that stand still."""
+        """Move the carrier off an alias, at which only known symbols are steady."""
         link, driver, geometry = self._link, self._link.driver, self._link.layout.geometry
         count, status = driver.count, driver.status()
         self._alias_due = 4 * count - 3 * self._started
@@ -193,7 +193,7 @@ class FrameSynchronizer:
         assert reference.frame is not None
         frames = np.tile(reference.frame, 1 + reference.paired)
         frames = in_turn(frames, 0) if reference.paired else frames
-        # In a mirror, a modulation that turns seems to turn twice as far the other way.
+        # Conjugated, a modulation such as π/4-QPSK seems to rotate twice as far the other way.
         mirror = np.exp(-4j * np.pi * self._link.layout.turn * np.arange(len(outputs)))
         for inverted, y in enumerate(
             [outputs, outputs.conj() * mirror][: 1 + (self._link.symmetry > 1)]

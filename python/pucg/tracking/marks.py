@@ -25,7 +25,7 @@ class FrameClock:
     def __init__(self) -> None:
         self.in_step = False  # the last mark came whole frames after the one before
         self._even = False  # it came as many samples after that as usual
-        self.overrules = False  # in a moving channel, it is surer than the link's own count
+        self.overrules = False  # in a moving channel, it is more reliable than the clock loop
         self.place = 0.0  # how far after its output a mark lies, in symbols
         self._last = self._length = 0  # in outputs: the last mark, and a frame
         self._sample = self._gap = 0.0  # in samples: the same
@@ -61,7 +61,7 @@ class FrameClock:
         again, self._lag = lag == self._lag, lag * driver.status().locked
         if not moved:
             self._last, self.place = self._last + lag, self.place - lag
-        # A fade can shift the symbols too, so a length that has worked is not lightly given up.
+        # A fade can shift the symbols too, so a length that has worked is changed late.
         self._proofs += not lag
         if not lag or not self._length or (moved and (not again or self._proofs > FEWEST_FITTED)):
             return False
