@@ -103,13 +103,10 @@ public:
     void configure(const Algorithm& algorithm) override {
         validate(algorithm, layout_);
         may_track_ = tracker_ && algorithm.method == Method::exact_cg && algorithm.forgetting == 0;
-        const bool replace = !adapter_.learner || algorithm.method != method_;
         if (tracker_ && !may_track_)
             stop_tracking();
-        if (replace)
-            adapter_.replace(adapter_.make_learner(method_ = algorithm.method, lines_));
-        adapter_.learner->configure(algorithm, false);
-        adapter_.filled = 0;
+        method_ = algorithm.method;
+        adapter_.configure(algorithm, lines_);
     }
 
     void reset(double level) override {

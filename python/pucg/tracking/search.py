@@ -10,7 +10,6 @@ from pucg.acquisition.budget import CALL, Budget, Pace
 from pucg.engine.backend import make_engine
 from pucg.engine.interface import NEVER, Status
 from pucg.settings.algorithms import ExactCG
-from pucg.settings.tuning import FRAME
 from pucg.tracking.attempt import Attempt, Found, is_clean, run_cost
 from pucg.tracking.backwards import run_backwards
 from pucg.tracking.changes import LOOKED_AT, statistics_of, steady_outputs
@@ -29,7 +28,7 @@ REWARD = 10
 # The budget holds so many searches of the longest window. Doubling up to that takes three.
 LONGEST_SEARCHES = 10
 # The most operations for so many input samples: a few milliseconds.
-PEAK, PEAK_SAMPLES = 3.6e7, 4096
+PEAK, PEAK_SAMPLES = 4.2e7, 4096
 # The window that finds a strong signal, whatever came before it.
 SHORT = 512
 # A blind fit adds an error of about its taps over its symbols. Beside the noise, this is small.
@@ -66,19 +65,23 @@ class Search:
         waited = self._driver.count - self._attempt.last if self._attempt else 0
         return (self.longest + max(0, waited)) * (self.due < NEVER)
 
-    def begin(self, output: int, patience: int = 0) -> None:
-        """The input has changed here. The engine gets so many outputs to find its own way."""
+    def begin(self, output: int) -> None:
+        """The input has changed here."""
         if (held := output - self._found_at - self.longest // 4) > 0:
             self._budget.spend(output, -REWARD * self._rate * held)
         self._found_at = NEVER
         self._changed(output)
         self.abandon()
-        self._wait(output + max(patience, self._shortest))
+        self._wait(self._next)
 
     def _changed(self, output: int) -> None:
         self._since, self._statistics = output, np.zeros(0)
         # The longest window that has been searched since, and the output that allows the next.
-        self._searched, self._next = 0, output + self._shortest
+        # An engine that has had a signal is given the time to find it again by itself.
+        self._searched, self._next = (
+            0,
+            output + (SHORT if self._link.established else self._shortest),
+        )
 
     def end(self) -> None:
         self.due = NEVER
@@ -92,7 +95,7 @@ class Search:
     def hurry(self, output: int) -> None:
         # An input that changes all the time must not put the search off for ever.
         if self.due < NEVER and (self._searched or output - self._since < LOOK_INTERVAL // 4):
-            self.begin(output, 4 * FRAME * self._link.established)
+            self.begin(output)
 
     def is_settled(self, status: Status) -> bool:
         """Whether a signal in lock needs no more search. A poor local minimum can lock too, and
@@ -106,7 +109,8 @@ class Search:
         """Returns what the engine has been started from, if anything."""
         link, driver = self._link, self._driver
         if not link.may_learn or (link.established and not link.options.adapt_after_training):
-            self.begin(link.reached, LONG_LOOK)
+            self.begin(link.reached)
+            self.due += LONG_LOOK
             return None
         if self._attempt and driver.aimed_from != self._started:
             self.abandon()
@@ -143,8 +147,9 @@ class Search:
     def _plan(self) -> None:
         """The next look is when the window can double."""
         count = self._driver.count
-        doubled = max(self._shortest, 1 << max(1, self._looked - self._since).bit_length())
-        self._wait(max(count + 1, min(self._since + doubled, self._looked + LOOK_INTERVAL)))
+        doubled = self._since + (1 << max(1, self._looked - self._since).bit_length())
+        due = max(doubled, self._next)
+        self._wait(max(count + 1, min(due, self._looked + LOOK_INTERVAL)))
 
     def _wait(self, output: int) -> None:
         self.due = ceil(max(output, self._budget.holds_from(self._usual_cost(self._shortest))))

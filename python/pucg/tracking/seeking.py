@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from pucg.acquisition.budget import Budget
 from pucg.acquisition.detector import Detector
 from pucg.acquisition.fit import USUAL_OFFSET, fit_length
 from pucg.engine.interface import Estimate
@@ -9,6 +10,8 @@ from pucg.tracking.link import Link
 
 # The most outputs between looks.
 LONGEST_INTERVAL = 2048
+# Of a look, as a share of a failed fit.
+LOOK_COST = 1 / 16
 # Symbols to either side of its mark within which a training still belongs to it.
 NEAR = 32
 
@@ -36,18 +39,23 @@ def lag_near(link: Link, expected: Estimate, detector: Detector) -> int | None:
 class TrainingSearch:
     """For a first training, in what follows its mark."""
 
-    def __init__(self, link: Link, first: int, detector: Detector) -> None:
+    def __init__(self, link: Link, first: int, detector: Detector, budget: Budget) -> None:
         self._link, layout, driver = link, link.layout, link.driver
-        self._detector = detector
+        self._detector, self._budget = detector, budget
         # In outputs: how long after its start a training can be seen.
         self._lag = ceil((self._detector.reach + self._detector.look_ahead) / layout.sps) + 1
         self._searched = max(first - layout.delay, driver.count - 2**14)
-        self.due = max(driver.count, self._searched + self._lag)
+        self.due = self._paid(max(driver.count, self._searched + self._lag))
         self.history = LONGEST_INTERVAL + 2 * self._lag + driver.count - self._searched
         self._interval = 32
 
     def hurry(self, output: int) -> None:
-        self._interval, self.due = 32, min(self.due, output + 64)
+        self._interval, self.due = 32, min(self.due, self._paid(output + 64))
+
+    def _paid(self, output: int) -> int:
+        """With the budget spent, it looks less often, though still at every sample."""
+        latest = self._searched + self._lag + LONGEST_INTERVAL
+        return max(output, ceil(min(self._budget.holds_from(1), latest)))
 
     def look(self) -> int | None:
         """The output that gives the training's first symbol, if it has been found."""
@@ -67,6 +75,7 @@ class TrainingSearch:
                 return first
             self._searched += found.start // layout.sps + detector.paths
         self._searched = max(self._searched, count - self._lag)
-        self.due = count + self._interval
+        self._budget.spend(count, LOOK_COST)
+        self.due = self._paid(count + self._interval)
         self._interval = min(self._interval * 5 // 4, LONGEST_INTERVAL)
         return None

@@ -254,7 +254,7 @@ class Tracker:
             if (search.is_settled(status) and not worse) or self.trainings.recur:
                 search.end()
         elif (worse or not self.lock.locked) and not search.needs and self._may_search():
-            search.begin(link.reached, FRAME * (4 if status.holding or worse else 8))
+            search.begin(link.reached)
 
     def _may_search(self) -> bool:
         return self.link.established and self.link.layout.guard

@@ -136,7 +136,7 @@ class Trainings:
             if not link.established:
                 first = max(training.first, self._sought_from)
                 link.reference.taught = None
-                self.seeking = TrainingSearch(link, first, self._detector)
+                self.seeking = TrainingSearch(link, first, self._detector, self._budget)
                 if link.may_learn:
                     link.driver.engine.write_taps(np.zeros(layout.size, layout.dtype), 0)
                 return False

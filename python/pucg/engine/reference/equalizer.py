@@ -12,7 +12,6 @@ from pucg.engine.reference.channel import ChannelTracker, can_track
 from pucg.engine.reference.clock import Clock, lag_of, place_of
 from pucg.engine.reference.fallback import Fallback, Kept
 from pucg.engine.reference.interpolator import Interpolator
-from pucg.engine.reference.learners import learner_for
 from pucg.engine.reference.level import Level
 from pucg.engine.reference.lines import Lines, energy, longest_block
 from pucg.engine.reference.score import Outputs, Score
@@ -44,11 +43,8 @@ class EqualizerLoop:
         self.may_track = tuned and can_track(self.layout)
         if not self.may_track:
             self._stop_tracking()
-        if self.method is not type(algorithm):
-            self.method = type(algorithm)
-            self.adapter.replace(learner_for(algorithm, self.layout.size))
-        self.adapter.learner.configure(algorithm, wary=False)
-        self.adapter.drop()
+        self.method = type(algorithm)
+        self.adapter.configure(algorithm, self.layout)
 
     def start(self, estimate: Estimate) -> None:
         layout = self.layout
