@@ -187,7 +187,7 @@ def run(arguments: Namespace) -> None:
         tuned, time = recording.frequency, recording.time
         return Facts(
             rate and rate / capture.sps,
-            None if tuned is None else tuned + (plan.way or 0) * (rate or 0),
+            None if tuned is None else tuned + (plan.tuning or 0) * (rate or 0),
             time + timedelta(seconds=plan.start / rate) if time and rate else None,
         )
 
@@ -197,12 +197,12 @@ def run(arguments: Namespace) -> None:
         with signal_writer(outputs, arguments.output, np.dtype(np.complex64), facts) as write:
             job, plan = _prepare(arguments, capture, known)
             capture, recording = job.capture, job.capture.recording
-            equalizer = job.equalizer(capture.sps_of(plan.way), plan.delay, job.latency)
+            equalizer = job.equalizer(capture.sps_of(plan.tuning), plan.delay, job.latency)
             expected = int((recording.count - plan.start) / capture.sps)
             score, taps = Score(equalizer, known, expected - equalizer.delay), None
             length = None if recording.live else max(128, expected // READINGS)
             pieces = progress(
-                onwards(capture).samples(plan.way, plan.start, length),
+                onwards(capture).samples(plan.tuning, plan.start, length),
                 0 if recording.live else expected * equalizer.sps,
                 lambda: f"{score.seen} symbols, {'locked' if equalizer.locked else 'searching'}",
             )
@@ -223,13 +223,13 @@ def run(arguments: Namespace) -> None:
             write_taps(taps_path, taps)
         if plot_path:
             forward = taps[: equalizer.num_taps]
-            score.picture(capture.spectrum.mean, forward, rate, capture.sps, plan.way or 0).savefig(
-                plot_path
-            )
+            score.picture(
+                capture.spectrum.mean, forward, rate, capture.sps, plan.tuning or 0
+            ).savefig(plot_path)
         outputs.commit()
 
     (frequency, ppm), start = score.loops(), recording.first + plan.start
-    offset = (plan.way or 0) * capture.sps + frequency
+    offset = (plan.tuning or 0) * capture.sps + frequency
     summary: dict[str, Any] = {"algorithm": equalizer.algorithm.label, "kernel": equalizer.kernel}
     if job.arguments is not arguments:
         summary |= {"modulation": job.arguments.constellation, "sps": capture.sps}

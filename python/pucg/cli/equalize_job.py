@@ -12,7 +12,8 @@ import numpy as np
 from pucg.cli.common import capture_of
 from pucg.files.sources import open_source
 from pucg.receivers.burst import MIN_TRAINING
-from pucg.receivers.capture import REACH, Capture, Finding
+from pucg.receivers.capture import REACH, Capture, Match
+from pucg.receivers.detectors import LockDetector, TrainingDetector, best_delay, payload_length
 from pucg.receivers.equalizer import Equalizer
 from pucg.receivers.identification import (
     WINDOW,
@@ -25,7 +26,6 @@ from pucg.receivers.identification import (
     winner,
 )
 from pucg.receivers.playback import Played, play
-from pucg.receivers.scouts import BlindScout, TrainingScout, best_delay, payload_length
 from pucg.receivers.sync_words import sync_frame
 from pucg.recording import Recording
 from pucg.settings.checks import whole_number
@@ -38,11 +38,11 @@ LATENCY, LIVE_LATENCY = 40_000, 4096
 
 
 class Plan(NamedTuple):
-    way: float | None  # the centre to mix down, in cycles a sample; None for no front end
+    tuning: float | None  # the centre to mix down, in cycles a sample; None for no front end
     start: int
     delay: int | None = None
     found: bool = True
-    finding: Finding | None = None  # of the first training, or of lock; counted from `start`
+    match: Match | None = None  # of the first training, or of lock; counted from `start`
 
 
 def _whole(path: Path, option: str, most: int) -> np.ndarray:
@@ -160,42 +160,42 @@ class Job:
             backend=arguments.backend,
         )
 
-    def _scout(self, sps: int) -> TrainingScout:
+    def _detector(self, sps: int) -> TrainingDetector:
         most = self.arguments.max_offset
         reach = REACH if most is None else min(most, 2 * REACH)
-        return TrainingScout(self.modulation, self.training, sps, reach, self.arguments.taps)
+        return TrainingDetector(self.modulation, self.training, sps, reach, self.arguments.taps)
 
     def plan(self) -> Plan:
         arguments, capture = self.arguments, self.capture
         if not self.known:
             found = capture.search(
-                lambda sps: BlindScout(self.equalizer(sps)), self.start, mirrored=False
+                lambda sps: LockDetector(self.equalizer(sps)), self.start, mirrored=False
             )
             if not found:
-                return Plan(capture.first_way, self.start, found=False)
-            way, finding = found
-            return Plan(way, self.start, finding=finding._replace(start=finding.start - self.start))
+                return Plan(capture.first_tuning, self.start, found=False)
+            tuning, match = found
+            return Plan(tuning, self.start, match=match._replace(start=match.start - self.start))
         if len(self.training) < MIN_TRAINING:
-            return Plan(capture.first_way, self.start)
+            return Plan(capture.first_tuning, self.start)
         try:
-            found = capture.search(self._scout, max(0, self.start - round(16 * capture.sps)))
+            found = capture.search(self._detector, max(0, self.start - round(16 * capture.sps)))
         except ValueError:  # such a training can only be where it is said to be
-            return Plan(capture.first_way, self.start)
+            return Plan(capture.first_tuning, self.start)
         if not found:
-            return Plan(capture.first_way, self.start, found=False)
-        way, finding = found
-        at_once = way is None and finding.start <= arguments.taps // 2
-        start = self.start if at_once or arguments.start is not None else finding.start
-        plan = Plan(way, start, finding=finding._replace(start=finding.start - start))
+            return Plan(capture.first_tuning, self.start, found=False)
+        tuning, match = found
+        at_once = tuning is None and match.start <= arguments.taps // 2
+        start = self.start if at_once or arguments.start is not None else match.start
+        plan = Plan(tuning, start, match=match._replace(start=match.start - start))
         if arguments.delay is not None or arguments.feedback_taps:
             return plan
         x, sps = (
-            np.concatenate(list(islice(capture.samples(way, start, 128), 10))),
-            capture.sps_of(way),
+            np.concatenate(list(islice(capture.samples(tuning, start, 128), 10))),
+            capture.sps_of(tuning),
         )
         return plan._replace(
             delay=best_delay(
-                x, self.modulation, self.training, arguments.taps, sps, finding.frequency
+                x, self.modulation, self.training, arguments.taps, sps, match.frequency
             )
         )
 
@@ -203,19 +203,19 @@ class Job:
         self, plan: Plan, equalizer: Equalizer, pieces: Iterator[np.ndarray]
     ) -> Iterator[Played]:
         """With every training that the pieces hold."""
-        if self.known and (first := plan.finding):
+        if self.known and (first := plan.match):
             late = round(first.start * equalizer.sps / self.capture.sps)
             if abs(late) < equalizer.num_taps:
-                scout = self._scout(int(equalizer.sps))
-                pieces = scout.marking(equalizer, pieces, first._replace(start=late))
+                detector = self._detector(int(equalizer.sps))
+                pieces = detector.retraining(equalizer, pieces, first._replace(start=late))
         return play(equalizer, pieces)
 
     def payload(self, plan: Plan, most: int) -> int:
         """For how many symbols, of so many, the signal goes on after the first training."""
         capture, before = self.capture, min(len(self.training), 256)
         start = plan.start + round((len(self.training) - before) * capture.sps)
-        pieces = islice(capture.samples(plan.way, start, 128), 4 + most // 128)
-        sps = capture.sps_of(plan.way)
+        pieces = islice(capture.samples(plan.tuning, start, 128), 4 + most // 128)
+        sps = capture.sps_of(plan.tuning)
         return min(most, payload_length(np.concatenate([[], *pieces]), before * sps, sps))
 
     def better_settings(self, plan: Plan) -> Hypothesis | None:
@@ -224,16 +224,16 @@ class Job:
         if not plan.found or (self.known and self.known.count > len(self.training)):
             return None  # lock, or the true symbols, will judge it
         start = plan.start
-        if plan.finding and not self.known:
-            start += max(0, plan.finding.start - round(self.latency * capture.sps))
-        equalizer = self.equalizer(capture.sps_of(plan.way), plan.delay, self.latency)
-        pieces = islice(capture.samples(plan.way, start, 4096), 64)
+        if plan.match and not self.known:
+            start += max(0, plan.match.start - round(self.latency * capture.sps))
+        equalizer = self.equalizer(capture.sps_of(plan.tuning), plan.delay, self.latency)
+        pieces = islice(capture.samples(plan.tuning, start, 4096), 64)
         first, symbols = in_lock(self.play(plan, equalizer, pieces), WINDOW)
         start += round(max(first, len(self.training)) * capture.sps)
         if start >= recording.count:
             return None
         part = recording.part(start, round(WINDOW * capture.sps))
-        own = weigh(ours := Hypothesis(capture.sps, plan.way or 0.0, self.modulation), symbols)
+        own = weigh(ours := Hypothesis(capture.sps, plan.tuning or 0.0, self.modulation), symbols)
         trials = rivals(Comparison(part, backend=capture.backend), own, any_rate=not self.known)
         alike = [each for each in trials if each.hypothesis.is_like(ours)]
         better = [each for each in trials if all(map(each.beats, [own, *alike]))]

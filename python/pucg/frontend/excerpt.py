@@ -45,7 +45,7 @@ def _limited(x: np.ndarray) -> np.ndarray:
     return x * np.minimum(1, 3 * ndimage.uniform_filter1d(sizes, 64 * SPS) / sizes)
 
 
-def _liveliest(recording: Recording) -> int:
+def _most_active(recording: Recording) -> int:
     """The start of the excerpt whose spectrum stands highest above the recording's typical one."""
     if recording.count <= EXCERPT:
         return 0
@@ -62,7 +62,7 @@ def _liveliest(recording: Recording) -> int:
 
 class Excerpt:
     def __init__(self, recording: Recording) -> None:
-        self.first = _liveliest(recording)
+        self.first = _most_active(recording)
         x = finite(recording.read(self.first, min(recording.count, EXCERPT)))
         self.real = x.dtype.kind != "c"
         if x.any():

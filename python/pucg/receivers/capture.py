@@ -21,17 +21,17 @@ TURN = 4096
 REACH = 0.12
 
 
-class Finding(NamedTuple):
-    start: int  # a sample, as the scout counts them
+class Match(NamedTuple):
+    start: int  # a sample, as the detector counts them
     frequency: float  # cycles a symbol
     error: float  # as a share of the symbols' power
     residual: float = 0.0  # the input's power times that error, where a training was fitted
 
 
-class Scout(Protocol):
+class SignalDetector(Protocol):
     """A search for one kind of signal at one centre. Once it is `sure`, no more is read."""
 
-    finding: Finding | None
+    match: Match | None
     sure: bool
 
     def take(self, samples: np.ndarray) -> None: ...
@@ -41,9 +41,8 @@ class Scout(Protocol):
 
 @dataclass(frozen=True)
 class Capture:
-    """Frequencies are in cycles a sample. A way is a centre, or None for the samples as they are.
-
-    That way is closed if the recording is `raw`, or if a centre is given.
+    """Frequencies are in cycles a sample. A tuning is the centre that the front end mixes down,
+    or None for the samples as they are. Those are not tried if `raw`, or if a centre is given.
     """
 
     recording: Recording
@@ -72,50 +71,50 @@ class Capture:
         )
 
     @property
-    def first_way(self) -> float | None:
+    def first_tuning(self) -> float | None:
         if self.plain or self.centre is not None:
             return self.centre
         return next(iter(self.centres), 0.0)
 
-    def sps_of(self, way: float | None) -> int:
-        return int(self.sps) if way is None else SPS
+    def sps_of(self, tuning: float | None) -> int:
+        return int(self.sps) if tuning is None else SPS
 
     def samples(
-        self, way: float | None, start: int = 0, symbols: int | None = None
+        self, tuning: float | None, start: int = 0, symbols: int | None = None
     ) -> Iterator[np.ndarray]:
         """From this sample of the recording on, in pieces of at most so many symbols."""
         length = PIECE if symbols is None else min(PIECE, int(symbols * self.sps))
-        if way is None:
+        if tuning is None:
             yield from self.recording.pieces(start, length)
             return
-        front_end = FrontEnd(1, 1 / self.sps, way, backend=self.backend)
+        front_end = FrontEnd(1, 1 / self.sps, tuning, backend=self.backend)
         yield from map(front_end.process, self.recording.pieces(start, length))
         yield front_end.flush()
 
     def search(
-        self, scout: Callable[[int], Scout], start: int = 0, mirrored: bool = True
-    ) -> tuple[float | None, Finding] | None:
-        """The way on which a scout, made for its samples a symbol, found its signal; and where.
+        self, detector: Callable[[int], SignalDetector], start: int = 0, mirrored: bool = True
+    ) -> tuple[float | None, Match] | None:
+        """The tuning at which a detector found its signal, and where.
 
-        The way is corrected by the frequency found, and the start is a sample of the recording.
+        The tuning is corrected by the frequency found, and the start is a sample of the recording.
         With `mirrored`, real audio is also tried as the lower sideband.
         """
         tried: list[float] = []
         for centres in self._rounds():
             if centres and self._real and mirrored and self.centre is None:
                 centres = [*centres, *(-centre for centre in centres)]
-            ways: list[float | None] = [] if centres else [None]
+            tunings: list[float | None] = [] if centres else [None]
             for centre in centres:
                 if all(abs(centre - other) * self.sps > REACH / 3 for other in tried):
-                    ways.append(centre)
+                    tunings.append(centre)
                     tried.append(centre)
-            if found := self._race(ways, scout, start):
-                way, finding = found
-                first = start + round(finding.start * self.sps / self.sps_of(way))
-                if way is not None:
-                    way = wrapped(way + finding.frequency / self.sps)
-                    finding = finding._replace(frequency=0.0)
-                return way, finding._replace(start=first)
+            if found := self._first_match(tunings, detector, start):
+                tuning, match = found
+                first = start + round(match.start * self.sps / self.sps_of(tuning))
+                if tuning is not None:
+                    tuning = wrapped(tuning + match.frequency / self.sps)
+                    match = match._replace(frequency=0.0)
+                return tuning, match._replace(start=first)
         return None
 
     @property
@@ -143,20 +142,22 @@ class Capture:
             for side in (1, -1)
         ]
 
-    def _race(
-        self, ways: list[float | None], scout: Callable[[int], Scout], start: int
-    ) -> tuple[float | None, Finding] | None:
-        scouts = [scout(self.sps_of(way)) for way in ways]
-        for pieces in zip(*(self.samples(way, start, TURN) for way in ways), strict=True):
-            for each, piece in zip(scouts, pieces, strict=True):
+    def _first_match(
+        self, tunings: list[float | None], detector: Callable[[int], SignalDetector], start: int
+    ) -> tuple[float | None, Match] | None:
+        detectors = [detector(self.sps_of(tuning)) for tuning in tunings]
+        for pieces in zip(*(self.samples(tuning, start, TURN) for tuning in tunings), strict=True):
+            for each, piece in zip(detectors, pieces, strict=True):
                 each.take(piece)
-            if any(each.sure for each in scouts):
+            if any(each.sure for each in detectors):
                 break
         else:
-            for each in scouts:
+            for each in detectors:
                 each.finish()
         found = [
-            (way, each.finding) for way, each in zip(ways, scouts, strict=True) if each.finding
+            (tuning, each.match)
+            for tuning, each in zip(tunings, detectors, strict=True)
+            if each.match
         ]
-        least = min((finding.error for _, finding in found), default=0)
+        least = min((match.error for _, match in found), default=0)
         return next((pair for pair in found if pair[1].error <= 1.5 * least), None)

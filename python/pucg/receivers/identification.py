@@ -165,22 +165,22 @@ class Comparison:
     def run(self, hypothesis: Hypothesis) -> Trial:
         sps, centre, modulation = hypothesis
         capture, count = Capture(self.recording, sps, backend=self.backend), self.recording.count
-        way = None if sps == 1 and not centre else centre
+        tuning = None if sps == 1 and not centre else centre
         equalizer = Equalizer(
             TAPS,
             modulation,
-            sps=capture.sps_of(way),
+            sps=capture.sps_of(tuning),
             blind=True,
             frame=self.frame,
             latency=min(int(count / sps), 2**20),
             backend=self.backend,
         )
         kept, frequencies = [], []
-        for played in play(equalizer, capture.samples(way, 0, 512)):
+        for played in play(equalizer, capture.samples(tuning, 0, 512)):
             kept.append(played.symbols[played.locked])
             if equalizer.locked:
                 frequencies.append(equalizer.frequency * (-1 if equalizer.inverted else 1))
-        if frequencies and way is not None and (way or self.recording.dtype.kind == "c"):
+        if frequencies and tuning is not None and (tuning or self.recording.dtype.kind == "c"):
             centre = wrapped(centre + float(np.median(frequencies)) / sps)
         trial = weigh(hypothesis._replace(centre=centre), np.concatenate(kept))
         if trial.symbols and not _fills_its_band(trial.hypothesis, self.recording):

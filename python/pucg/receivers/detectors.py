@@ -1,4 +1,4 @@
-"""Scouts for a capture: each says whether, and where, its kind of signal is in some samples."""
+"""Detectors for a capture: each says whether, and where, its kind of signal is in some samples."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pucg.acquisition.finder import Detection, Finder
-from pucg.receivers.capture import Finding
+from pucg.receivers.capture import Match
 from pucg.receivers.equalizer import Equalizer, equalizer_layout, middle_delay
 from pucg.receivers.pairs import as_real_symbols
 from pucg.recording import finite
@@ -26,7 +26,7 @@ SLACK = 4
 BLOCK, ENDED = 64, 0.6
 
 
-class TrainingScout:
+class TrainingDetector:
     """Raises ValueError for a training that cannot be searched for."""
 
     def __init__(
@@ -36,32 +36,32 @@ class TrainingScout:
         self._parts = 1 + modulation_of(modulation).paired
         sent = training if self._parts == 1 else in_turn(as_real_symbols(training), 0)
         self._finder = Finder(layout, sent, max_offset / self._parts)
-        self.finding: Finding | None = None
+        self.match: Match | None = None
         self.sure = False
 
     def take(self, samples: np.ndarray) -> None:
         self._finder.take([finite(samples)])
         while not self.sure and (detection := self._finder.next()):
-            found, earlier = self._finding(detection), self.finding
+            found, earlier = self._match(detection), self.match
             self.sure = found.error < SURE_ERROR
             better = earlier and (self.sure or found.error < earlier.error / 1.5)
             if not earlier or (better and earlier.residual > SAME_NOISE * found.residual):
-                self.finding = found
+                self.match = found
 
-    def _finding(self, detection: Detection) -> Finding:
+    def _match(self, detection: Detection) -> Match:
         start, layout = detection.start, self._layout
         frequency = (detection.estimate.frequency - layout.turn) * self._parts
         samples = self._finder.signal(0, start, start + (detection.fitted - 1) * layout.sps)
         residual = detection.error * power(samples - samples.mean())
-        return Finding(max(0, start), frequency, detection.error, residual)
+        return Match(max(0, start), frequency, detection.error, residual)
 
     def finish(self) -> None:
         self.take(
             self._finder.history.rest(4 * self._finder.shortest_frame + 64 * self._layout.sps)[0]
         )
 
-    def marking(
-        self, equalizer: Equalizer, pieces: Iterable[np.ndarray], first: Finding
+    def retraining(
+        self, equalizer: Equalizer, pieces: Iterable[np.ndarray], first: Match
     ) -> Iterator[np.ndarray]:
         """The pieces, a little late, so that the equalizer is told of each later training in time.
 
@@ -76,7 +76,7 @@ class TrainingScout:
             finder.take([finite(piece)])
             while detection := finder.next():
                 mark = detection.start - first.start
-                found = self._finding(detection)
+                found = self._match(detection)
                 if found.error > SURE_ERROR and found.residual > SAME_NOISE * first.residual:
                     continue
                 if mark < length / 2:
@@ -93,10 +93,10 @@ class TrainingScout:
         yield held
 
 
-class BlindScout:
+class LockDetector:
     def __init__(self, equalizer: Equalizer) -> None:
         self._equalizer = equalizer
-        self.finding: Finding | None = None
+        self.match: Match | None = None
         self.sure = False
 
     def take(self, samples: np.ndarray) -> None:
@@ -107,7 +107,7 @@ class BlindScout:
             if equalizer.locked and not self.sure:
                 frequency = equalizer.frequency * (-1 if equalizer.inverted else 1)
                 error = 1 / (1 + 10 ** (equalizer.snr_db / 10))
-                self.finding = Finding(equalizer.counts[0], frequency, error)
+                self.match = Match(equalizer.counts[0], frequency, error)
                 self.sure = was_locked
 
     def finish(self) -> None:
