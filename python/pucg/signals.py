@@ -20,7 +20,7 @@ def decibels(value: Any) -> Any:
 
 def wrapped(cycles: Any) -> Any:
     """The same frequency or phase, from -0.5 up to 0.5."""
-    return (cycles + 0.5) % 1 - 0.5
+    return cycles - np.floor(cycles + 0.5)
 
 
 def spans_of(mask: np.ndarray) -> np.ndarray:

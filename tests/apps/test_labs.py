@@ -63,6 +63,16 @@ result = number("Measured SER"), number("Theory (MMSE)")
     assert float(lowest) < measured < float(highest)
 
 
+def test_lab_1_with_no_delay(compiled):
+    """No filter fits the training, and the stream must still flow."""
+    script = """
+top.start()
+until(lambda: top.equalizer.nitems_written(0) > 50_000)
+result = number("Theory (MMSE)"), label("Measured SER")
+"""
+    assert drive(compiled["lab1_equalization"], script, delay=0) == [0.653, "not aligned"]
+
+
 def test_lab_2(compiled):
     rows = expected_results("lab2_identification")
     settings = [(rule, int(m), kind.title()) for rule, m, kind, _, _ in rows]

@@ -52,10 +52,22 @@ def test_a_weak_signal_is_identified(run):
     assert found["modulation"] == "qpsk" and found["sps"] == pytest.approx(4, rel=2e-4)
 
 
-def test_symbols_with_no_pulse_are_identified(run):
-    np.save("x.npy", link(5000, (1, 0.3j), 25, pucg.qam(16))[1])
+@pytest.mark.parametrize("name", ["16qam", "bpsk"])
+def test_symbols_with_no_pulse_are_identified(run, name):
+    np.save("x.npy", link(5000, (1, 0.3j), 25, as_points(name))[1])
     found = run("equalize x.npy")
-    assert (found["modulation"], found["sps"]) == ("16qam", 1)
+    assert (found["modulation"], found["sps"]) == (name, 1)
+
+
+@pytest.mark.parametrize("echo", [0.7j, -0.7j])
+@pytest.mark.parametrize("name", ["qpsk", "pi4qpsk"])
+def test_a_tilted_spectrum_does_not_change_the_name(run, name, echo):
+    """The two give the same symbols on carriers an eighth of the symbol rate apart."""
+    rng = np.random.default_rng(0)
+    sent = pucg.random_symbols(name, 3000, rng)
+    np.save("x.npy", rotated(modulated(name, sent, 4, 25, rng, (1, 0, echo), offset=0), 0.05))
+    found = run("equalize x.npy")
+    assert (found["modulation"], round(found["carrier_offset"], 3)) == (name, 0.2)
 
 
 @pytest.mark.parametrize("tone", [0, 3])

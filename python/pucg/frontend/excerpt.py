@@ -73,8 +73,9 @@ class Excerpt:
             x -= x.mean()
         self._x = x.astype(np.float32 if self.real else np.complex64)
         self._bins = fft.fft(self._x, fft.next_fast_len(max(1, len(x))))
-
         self._energy = np.cumsum(np.square(np.abs(self._bins)), dtype=float)
+        frames = self._x[: len(x) // LOOK * LOOK].reshape(-1, LOOK)
+        self._spectrogram = np.square(np.abs(fft.fft(frames)))
 
     def shifted(self, centre: float, shift: float) -> float:
         """A real signal at baseband stays there."""
@@ -109,15 +110,26 @@ class Excerpt:
                 yield rate, 0.0 if self.real and centre < CENTRE_ERROR * rate else centre
             rate /= WIDTH_STEP
 
+    def _strongest_part(self, rate: float, centre: float) -> tuple[int, int, np.ndarray]:
+        """The start, length and FFT of a part that holds more of this band than `cut` keeps."""
+        frames = int(2 * MOST_SYMBOLS / rate) // LOOK
+        if 2 * frames > len(self._spectrogram):
+            return 0, len(self._x), self._bins
+        inside = np.abs(wrapped(fft.fftfreq(LOOK) - centre)) < REACH * rate
+        sums = np.cumsum(np.r_[0, np.sqrt(self._spectrogram @ inside.astype(np.float32))])
+        start, length = LOOK * int((sums[frames:] - sums[:-frames]).argmax()), LOOK * frames
+        return start, length, fft.fft(self._x[start:][:length], fft.next_fast_len(length))
+
     def cut(self, rate: float, centre: float, flatten: bool = True) -> Band:
         """At about SPS samples a symbol: the strongest stretch of the band round `centre`.
 
         It is flattened, or else passed through the matched filter of a usual pulse.
         """
-        size = len(self._bins)
+        start, length, spectrum = self._strongest_part(rate, centre)
+        size = len(spectrum)
         middle, half = round(centre * size), min(int(REACH * rate * size), (size - 1) // 2)
         offsets = np.arange(-half, half + 1)
-        bins = self._bins.take(middle + offsets, mode="wrap")
+        bins = spectrum.take(middle + offsets, mode="wrap")
         if self.real and centre:  # otherwise it is at baseband
             bins[(middle + offsets <= 0) | (middle + offsets >= size // 2)] = 0
         levels = ndimage.uniform_filter1d(np.square(np.abs(bins)), max(16, half // 32))
@@ -138,7 +150,7 @@ class Excerpt:
         padded = np.zeros(fft.next_fast_len(round(SPS * rate * size)), np.complex64)
         padded[offsets] = bins
         step = size / len(padded)
-        samples = fft.ifft(padded, overwrite_x=True, norm="ortho")[: int(len(self._x) / step)]
+        samples = fft.ifft(padded, overwrite_x=True, norm="ortho")[: int(length / step)]
         first, count = 0, SPS * MOST_SYMBOLS
         if len(samples) > count:
             sums = np.cumsum(np.abs(samples), dtype=float)
@@ -147,4 +159,4 @@ class Excerpt:
         width = shape.sum() ** 2 / (shape @ shape + 1e-60) / size
         purity = float(shape @ shape / (shape @ np.minimum(levels, 4 * top) + 1e-60))
         samples = _limited(samples[first : first + count])
-        return Band(samples, first * step, step, middle / size, width, purity)
+        return Band(samples, start + first * step, step, middle / size, width, purity)

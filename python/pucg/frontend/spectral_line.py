@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
+from pucg.signals import wrapped
+
 # A bin's neighbours take in this share of the spectrum, and at least so many bins.
 NEIGHBOURHOOD, FEWEST_NEIGHBOURS = 1 / 48, 48
 # Bins on either side that the line itself may fill.
@@ -49,8 +51,9 @@ class _Spectra:
     def line(self, row: int, column: int) -> Line:
         surprise = self._neighbours * np.log1p(self.ratios[row, column] / self._neighbours)
         near = self.frequencies[column] + np.array([-0.5, 0, 0.5]) / self.size
-        tones = np.exp(-2j * np.pi * np.outer(near, np.arange(self._length)))
-        below, top, above = np.abs(tones @ self._parts[row])
+        angles = (2 * np.pi * wrapped(np.outer(near, np.arange(self._length)))).astype(np.float32)
+        sums = (np.cos(angles) - 1j * np.sin(angles)) @ self._parts[row]
+        below, top, above = np.abs(sums).tolist()
         step = np.clip((above - below) / max(4 * top - 2 * (above + below), 1e-30), -1, 1)
         start = int(self._starts[row])
         frequency = float(near[1] + step / (2 * self.size))

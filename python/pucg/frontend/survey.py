@@ -127,7 +127,10 @@ def _middle(x: np.ndarray, rate: float) -> float:
     window = np.hanning(size).astype(np.float32)
     lower, upper = (fft.fft((x * each).reshape(-1, size) * window) for each in (turn, turn.conj()))
     weights, frequencies = np.abs((upper * lower.conj()).mean(axis=0)), fft.fftfreq(size)
-    weights = ndimage.uniform_filter1d(weights, 3, mode="wrap")
+    # The coherence, which a channel does not tilt, as far down as noise lets it be measured.
+    levels = np.sqrt(np.prod([np.square(np.abs(each)).mean(axis=0) for each in (lower, upper)], 0))
+    floor = levels.max() / len(lower) + 1e-30
+    weights = ndimage.uniform_filter1d(weights / (levels + floor), 3, mode="wrap")
     weights[np.abs(frequencies) > rate / 2] = 0
     weights = np.maximum(weights - weights.max() / 2, 0)
     return float(frequencies @ weights / (weights.sum() + 1e-60))

@@ -24,6 +24,8 @@ from pucg.settings.tuning import LARGEST_CLOCK_ERROR
 from pucg.signals import wrapped
 
 LINEAR = ("bpsk", "qpsk", "8psk", "4pam", "16qam", "16apsk", "32apsk", "64qam", "256qam")
+# Each gives the same symbols as its twin, on another carrier.
+TWINS = {"qpsk": "pi4qpsk", "pi4qpsk": "qpsk", "msk": "bpsk"}
 TAPS = 31
 # Symbols that are weighed: at first, and unless those are clear. Weak or dense signals lock late.
 WINDOW, LONG_WINDOW = 4608, 36000
@@ -239,6 +241,19 @@ def _beside(ours: Hypothesis, signals: Iterable[Signal], recording: Recording) -
     ]
 
 
+def _centred(hypothesis: Hypothesis, signal: Signal) -> Hypothesis:
+    """Of two names for the same symbols, that whose carrier is nearer the middle of the band."""
+    sps, centre, name = hypothesis
+    if not hypothesis.has_rate(1 / signal.symbol_rate) or name not in TWINS:
+        return hypothesis
+    # At one sample a symbol the signal fills the spectrum.
+    away = wrapped(centre - signal.centre * (not hypothesis.has_rate(1))) * sps
+    shift = abs(modulation_of(name).turn - modulation_of(TWINS[name]).turn)
+    if not shift / 2 < abs(away) < 1.5 * shift:
+        return hypothesis
+    return Hypothesis(sps, wrapped(centre - np.sign(away) * shift / sps), TWINS[name])
+
+
 def identify(
     recording: Recording,
     sps: float | None = None,
@@ -276,7 +291,8 @@ def identify(
             if sps is None and signal.symbol_rate > 1 / 1.5:  # no true line is so high
                 names = LINEAR if modulation is None else [modulation]
                 others += [Hypothesis(1, centre or 0.0, name) for name in names]
-            return winner([best, *comparison.trials(others, best)]).hypothesis
+            chosen = winner([best, *comparison.trials(others, best)]).hypothesis
+            return _centred(chosen, signal) if modulation is None else chosen
     return None
 
 
