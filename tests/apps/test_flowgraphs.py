@@ -269,6 +269,7 @@ result = top.our_errors.ser(), top.stock_errors.ser(), top.equalizer.clock_ppm()
 
 def test_two_antennas_cancel_the_jammer(compiled):
     script = """
+work("Jammer over the signal (dB)", 20)
 top.start()
 until(lambda: top.two_errors.count() > 50_000)
 result = [top.two_errors.errors(), top.one.locked(), top.two.locked()]
