@@ -121,14 +121,12 @@ private:
                 continue;
             const Phasor unexplained = correlation(left, k);
             Phasor found = unexplained + (tone.used ? tone.amplitude : 0);
-            double gain = TONE_GAIN;
-            bool in_input = now_.constant_input;
-            if (k) {
-                now_.narrowband |= std::norm(unexplained) > TONE_SHARE * power;
-                found += tone.wrongly_cancelled(found, correlation(estimates_, k));
-                gain = tone.steer(found, tone.used ? widest_ : TONE_GAIN);
-                in_input = std::norm(tone.echo) > tone.echo_power / 2;
-            }
+            found += tone.wrongly_cancelled(found, correlation(estimates_, k));
+            const double widest = tone.used ? widest_ : TONE_GAIN;
+            const double gain = k ? tone.steer(found, widest) : widest;
+            const bool in_input =
+                k ? std::norm(tone.echo) > tone.echo_power / 2 : now_.constant_input;
+            now_.narrowband |= k && std::norm(unexplained) > power / 2;
             const Phasor change = found - tone.amplitude;
             tone.amplitude += change * (tone.held && !harmful ? gain : 1);
             tone.scatter += tone.held ? (std::norm(change) - tone.scatter) * 2 / TONE_TRIAL : 0;

@@ -96,13 +96,14 @@ def test_dc_and_hum_cost_little_and_stay_in_the_output(name, num_taps):
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
     ("num_taps", "hertz", "wander"),
-    [(1024, 50, 0), (1024, 50, 0.1), (1024, 1000, 0), (2048, 50, 0)],
+    [(1024, 50, 0), (1024, 50, 0.1), (1024, 1000, 0), (2048, 50, 0), (2048, 0, 0)],
 )
-def test_hum_above_the_echo_leaves_it_cancelled(num_taps, hertz, wander, seed):
+def test_hum_or_dc_above_the_echo_leaves_it_cancelled(num_taps, hertz, wander, seed):
     rng, seconds = np.random.default_rng(seed), np.arange(192_000) / 16000
     x = words(rng, len(seconds), 1e-3)
     echo = echo_of(rng, x, num_taps)
     hum = 3 * 2**0.5 * np.sin(2 * np.pi * hertz * seconds + 10 * wander * np.sin(0.628 * seconds))
+    hum += 10 * (hertz == 0)
     rest = echo.std() * (hum + 0.018 * rng.standard_normal(len(x)))
     assert mse_db((left(num_taps, x, echo + rest) - rest)[96_000:]) < mse_db(echo) - 35
 

@@ -44,8 +44,9 @@ def test_the_path_may_drift_far_beyond_the_taps():
 
 
 @pytest.mark.parametrize("ppm", [150, -150])
-def test_a_long_echo_under_two_clocks(ppm):
-    rng, count = np.random.default_rng(0), 20 * echo.RATE
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_echo_under_two_clocks(ppm, seed):
+    rng, count = np.random.default_rng(seed), 20 * echo.RATE
     far = through(
         np.hanning(5)[1:-1] / 2, echo.speech(rng, count) + 1.5e-4 * rng.normal(size=count)
     )

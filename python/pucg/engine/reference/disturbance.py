@@ -106,12 +106,11 @@ class Disturbance:
             probe = tone.rotors() * (2 if k and self.real else 1) / INTERVAL
             unexplained = complex(np.vdot(probe, left))
             found = unexplained + tone.used * tone.amplitude
-            gain, in_input = t.TONE_GAIN, self.constant_input
-            if k:
-                self.narrowband |= abs(unexplained) ** 2 > t.TONE_SHARE * power
-                found += tone.wrongly_cancelled(found, complex(np.vdot(probe, self.estimates)))
-                gain = tone.steer(found, self.widest if tone.used else t.TONE_GAIN)
-                in_input = abs(tone.echo) ** 2 > tone.echo_power / 2
+            found += tone.wrongly_cancelled(found, complex(np.vdot(probe, self.estimates)))
+            widest = self.widest if tone.used else t.TONE_GAIN
+            gain = tone.steer(found, widest) if k else widest
+            in_input = abs(tone.echo) ** 2 > tone.echo_power / 2 if k else self.constant_input
+            self.narrowband |= k > 0 and abs(unexplained) ** 2 > power / 2
             if tone.held:
                 tone.scatter += (abs(found - tone.amplitude) ** 2 - tone.scatter) * 2 / t.TONE_TRIAL
             tone.amplitude += (gain if tone.held and not harmful else 1) * (found - tone.amplitude)
