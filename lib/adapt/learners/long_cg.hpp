@@ -408,13 +408,16 @@ private:
     }
 
     void solve(double error) {
+        // What is left to gain is spread over all the data of the fit.
+        const double data = std::min(memory_.age(), memory_.length()) / (YOUTH * this->size_);
+        const double worthwhile = error * LONG_WORTHWHILE_STEP * std::max(1.0, data);
         move_.clear();
         steps_.turn();
         // While an equalizer's data are few, stopping early keeps its taps from fitting noise.
         const int most = memory_.young() && !canceller_ ? 1 : LONG_MOST_STEPS;
         for (int k = 0; k < most; ++k) {
             // The first step is always made, since a lag shows only against the taps' motion.
-            if (!(eliminate() > error * LONG_WORTHWHILE_STEP) && k > 0)
+            if (!(eliminate() > worthwhile) && k > 0)
                 break;
             substitute();
             steps_.step(move_, [&](auto p, auto q) { multiply(p, q); });

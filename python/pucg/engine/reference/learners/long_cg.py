@@ -225,13 +225,16 @@ class LongCGLearner(Learner):
                 )
             return self._to_taps(total)
 
+        # What is left to gain is spread over all the data of the fit.
+        data = min(self.memory.age, self.memory.length) / (t.YOUTH * self.size)
+        worthwhile = error * t.LONG_WORTHWHILE_STEP * max(1, data)
         move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
         # While an equalizer's data are few, stopping early keeps its taps from fitting noise.
         for k in range(1 if self.memory.young and not self.canceller else t.LONG_MOST_STEPS):
             direction = self._to_taps((inverses * self._forward(self.cg.residual)).sum(1))
             # gᴴz estimates all that is left to gain, of which one step may take very little.
             # The first step is always made, since a lag shows only against the taps' motion.
-            if k and not inner(self.cg.residual, direction) > error * t.LONG_WORTHWHILE_STEP:
+            if k and not inner(self.cg.residual, direction) > worthwhile:
                 break
             self.cg.step(move, direction, multiply)
         self.cg.residual += dampings[:, None] * move  # what it held back stays in the residual
