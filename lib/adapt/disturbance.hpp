@@ -112,6 +112,7 @@ private:
     void update(View<Sample> left) {
         now_.narrowband = false;
         const double power = left.energy(interval) / interval;
+        const double whole = power + estimates_.energy(interval) / interval;
         // Whether taking them off has made things worse, as when one has stopped.
         const bool harmful =
             now_.present && 2 * left.inner(steady_, interval) + steady_.energy(interval) < 0;
@@ -133,8 +134,9 @@ private:
             const bool stands =
                 std::norm(tone.amplitude) > TONE_SHARE * power && !(k == 0 && harmful);
             tone.held = stands ? std::min(tone.held + 1, TONE_TRIAL) : 0;
-            // DC needs no long trial if it is most of what is left.
-            const bool plain = k == 0 && tone.held > 1 && std::norm(found) > power / 2;
+            // DC needs no long trial if it is most of d. Low-pass x alone would leave a like
+            // residual.
+            const bool plain = k == 0 && tone.held > 1 && std::norm(found) > whole / 2;
             const bool steady =
                 tone.held == TONE_TRIAL && std::norm(tone.amplitude) > 4 * tone.scatter;
             tone.used = stands && !in_input && (tone.used || plain || steady);

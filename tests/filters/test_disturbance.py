@@ -108,6 +108,16 @@ def test_hum_or_dc_above_the_echo_leaves_it_cancelled(num_taps, hertz, wander, s
     assert mse_db((left(num_taps, x, echo + rest) - rest)[96_000:]) < mse_db(echo) - 35
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_error_on_low_pass_input_is_not_taken_for_dc(seed):
+    rng, count = np.random.default_rng(seed), 120_000
+    poles = np.poly([1 - 10 ** rng.uniform(-1.7, -0.5)] * 4)
+    x = signal.lfilter([1], poles, rng.standard_normal(count))
+    echo, floor = through(rng.standard_normal(2048), x), 0.003 * rng.standard_normal(count)
+    e = left(2048, x / x.std(), echo / echo.std() + floor)
+    assert mse_db(e[count // 2 :]) < mse_db(floor) + 1
+
+
 @pytest.mark.parametrize("frequency", [0, 0.003, 0.1])
 def test_a_line_that_x_has_is_cancelled_whatever_its_path_does(frequency):
     rng, n = np.random.default_rng(3), np.arange(60_000)
