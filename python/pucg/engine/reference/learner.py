@@ -26,7 +26,7 @@ class Learner(ABC):
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def configure(self, settings: Any, wary: bool) -> None:
+    def configure(self, settings: Any, robust: bool) -> None:
         """A canceller's learner must be robust to other signals in its target (double talk)."""
         self.settings = settings
 

@@ -21,10 +21,10 @@ class ExactCGLearner(Learner):
         super().__init__(size)
         self.memory, self.started = Memory(size, t.TUNING_RATE), False
 
-    def configure(self, settings: Any, wary: bool) -> None:
-        super().configure(settings, wary)
-        self.memory.configure(settings.forgetting, wary)
-        self.canceller = wary
+    def configure(self, settings: Any, robust: bool) -> None:
+        super().configure(settings, robust)
+        self.memory.configure(settings.forgetting, robust)
+        self.canceller = robust
         if self.started and settings.selection:
             self.equations.use_double(False)
 

@@ -54,10 +54,10 @@ class LongCGLearner(Learner):
             1j * np.pi * np.arange(2 * self.span) / (self.span * (2 if self.real else 4))
         )
 
-    def configure(self, settings: Any, wary: bool) -> None:
-        super().configure(settings, wary)
-        self.memory.configure(settings.forgetting, wary)
-        self.canceller = wary
+    def configure(self, settings: Any, robust: bool) -> None:
+        super().configure(settings, robust)
+        self.memory.configure(settings.forgetting, robust)
+        self.canceller = robust
 
     def restart(self, weight: float) -> None:
         super().restart(weight)
