@@ -117,7 +117,7 @@ class Disturbance:
             tone.amplitude += (gain if tone.held and not harmful else 1) * (found - tone.amplitude)
             stands = abs(tone.amplitude) ** 2 > t.TONE_SHARE * power and not (k == 0 and harmful)
             tone.held = min(tone.held + 1, t.TONE_TRIAL) if stands else 0
-            # DC needs no long trial if it is most of d. Low-pass x alone would leave a like residual.
+            # DC needs no long trial if it is most of d. A low-pass error can look like DC.
             plain = k == 0 and tone.held > 1 and abs(found) ** 2 > whole / 2
             steady = tone.held == t.TONE_TRIAL and abs(tone.amplitude) ** 2 > 4 * tone.scatter
             tone.used = stands and not in_input and (tone.used or plain or steady)
