@@ -37,8 +37,9 @@ struct CarrierState {
         const double quickest = std::max(FRAME / 2.0, 4 / (of_data * safe));
         pp = 4 * unit, ff = 24 * unit / (n * n),
         rr = 16 / (of_data * quickest * square(square(quickest)));
-        // A steeper ramp would have shown over the span.
-        rr = std::min(rr, square(1 / square(span + 1)));
+        // A steeper ramp would have shown over the span, and a fifth of that would not.
+        const double shown = 1 / square(span + 1);
+        rr = std::clamp(rr, square(std::min(USUAL_RAMP, shown / 5)), square(shown));
         phase_noise = 16 / (of_data * square(std::max(n, quickest)));
     }
     // `swell` is the log-likelihood's slope over the gain.

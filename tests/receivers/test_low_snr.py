@@ -28,6 +28,14 @@ def test_a_million_weak_symbols(name, symmetry, snr_db):
         assert min(at for at, event in events if event == "lock") < 20_000
 
 
+def test_the_weakest_link_is_seldom_lost_to_a_doppler_ramp():
+    lost = 0
+    for seed in range(20):
+        _, events = events_of(started("qpsk", None, True), weak_link("qpsk", 1, 30_000, seed)[1])
+        lost += [name for _, name in events if "lock" in name] != ["lock"]
+    assert lost <= 3
+
+
 @pytest.mark.parametrize("blind", [True, False])
 @pytest.mark.parametrize("snr_db", [4, 15])
 @pytest.mark.parametrize(

@@ -67,8 +67,9 @@ class Carrier:
         n = max(self.span, FRAME, 2 / (information * safe))
         quickest = max(FRAME / 2, 4 / (of_data * safe))
         self.noises[0] = 16 / (of_data * max(n, quickest) ** 2)
-        # A steeper ramp would have shown over the span.
-        of_ramp = min(16 / (of_data * quickest**5), (self.span + 1) ** -4)
+        # A steeper ramp would have shown over the span, and a fifth of that would not.
+        shown, followed = (self.span + 1) ** -2, 16 / (of_data * quickest**5)
+        of_ramp = min(max(followed, min(t.USUAL_RAMP, shown / 5) ** 2), shown**2)
         self.covariance = np.diag([4 / (information * n), 24 / (information * n**3), of_ramp])
 
     def correct(

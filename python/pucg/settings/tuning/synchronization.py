@@ -41,6 +41,8 @@ LARGEST_CLOCK_ERROR = 0.01
 # ---- The carrier's Kalman filter
 # Its slowest pole, in radians a symbol. A loop this narrow does not slip on QPSK at 0 dB.
 CARRIER_NARROWEST = 3e-4
+# The ramp that even the weakest link expects, in cycles a symbol squared: 120 Hz/s at 100 kBd.
+USUAL_RAMP = 1.2e-8
 # The step of each process noise up the likelihood. A loop is then four times wider than the best
 # for a share of the time of 4^(-4 / step), which is 1e-5.
 ADAPTATION = 0.5
