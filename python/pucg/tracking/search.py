@@ -76,12 +76,10 @@ class Search:
 
     def _changed(self, output: int) -> None:
         self._since, self._statistics = output, np.zeros(0)
-        # The longest window that has been searched since, and the output that allows the next.
-        # An engine that has had a signal is given the time to find it again by itself.
-        self._searched, self._next = (
-            0,
-            output + (SHORT if self._link.established else self._shortest),
-        )
+        lost = self._link.established and not self._link.lock.locked
+        # An engine that has lost its signal is given the time to find it again by itself.
+        self._next = output + (SHORT if lost else self._shortest)
+        self._searched = 0  # the longest window since
 
     def end(self) -> None:
         self.due = NEVER
