@@ -8,6 +8,7 @@ import pytest
 import pucg
 from helpers import events_of, rotated
 from pucg.acquisition.budget import Pace
+from pucg.acquisition.likelihood import log_likelihoods, model_of
 from pucg.acquisition.spectral_lines import carrier_line, harmonic_of
 from pucg.experiments import worst_case
 from pucg.settings.constellations import as_points, geometry_of
@@ -84,3 +85,16 @@ def test_the_carrier_line_follows_a_ramp(count, snr_db, max_offset):
         line = carrier_line(y, harmonic, 0, 0, max_offset)
         errors = wrapped(4 * (line.phase + (line.frequency + line.ramp * n / 2) * n - cycles)) / 4
         assert line.clear and np.abs(errors).mean() < 0.02
+
+
+@pytest.mark.parametrize(("name", "snr_db"), [("qpsk", 3), ("8psk", 12), ("32apsk", 16)])
+def test_the_table_of_likelihoods_agrees_with_their_definition(name, snr_db):
+    rng, points, share = np.random.default_rng(0), as_points(name), 1 / (1 + 10 ** (-snr_db / 10))
+    y = share**0.5 * pucg.random_symbols(name, 2000, rng) + noise(rng, 2000, 1 - share)
+    phases = np.outer([0, 1e-5, -3e-4, 0.07], np.arange(2000))
+    gain, variance = model = model_of(geometry_of(points), share)
+    distances = np.abs((y * np.exp(-2j * np.pi * phases))[..., None] - gain * points) ** 2
+    truth = np.log(np.exp(-distances / (2 * variance)).mean(axis=2)).sum(axis=1)
+    found = log_likelihoods(y, phases, geometry_of(points), model)
+    np.testing.assert_allclose(found, truth, rtol=3e-3)
+    assert found.argmax() == 0

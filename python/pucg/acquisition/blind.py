@@ -8,6 +8,7 @@ from scipy import fft
 
 from pucg.acquisition.budget import CALL, Steps
 from pucg.acquisition.fit import LOADING, central_taps
+from pucg.acquisition.likelihood import JUDGED, log_likelihoods, model_of
 from pucg.acquisition.pilots import Framing, find_framing, pilot_carrier
 from pucg.acquisition.spectral_lines import BAND_ERROR, Band, band_of, carrier_line, harmonic_of
 from pucg.acquisition.stretch import Stretch
@@ -300,16 +301,15 @@ class BlindSearch:
                 wrapped((steps + line.frequency - expected) * geometry.symmetry) / geometry.symmetry
                 + expected
             )
-            rivals = [
-                found._replace(phase=line.phase + a, frequency=b)
-                for a in steps
-                for b in faster[: None if self.max_offset else 1]
-            ]
-            middle, some = len(y) // 2, y[len(y) // 2 :][:1024]
-            found = min(
-                rivals,
-                key=lambda each: geometry.evm(some * each.after(middle).carrier(len(some)).conj()),
+            faster, steps = (
+                each.reshape(-1, 1)
+                for each in np.meshgrid(faster[: None if self.max_offset else 1], steps)
             )
+            n = np.arange(min(len(y), JUDGED)) + max(0, len(y) - JUDGED) // 2
+            phases = line.phase + steps + (faster + line.ramp / 2 * n) * n
+            model = model_of(geometry, share)
+            best = log_likelihoods(y[n], phases.astype(np.float32), geometry, model).argmax()
+            found = found._replace(phase=line.phase + steps[best, 0], frequency=faster[best, 0])
         return found
 
     def _with_carrier(

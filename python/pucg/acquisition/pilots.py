@@ -1,22 +1,18 @@
 """Finds a repeating frame of known symbols in equalized outputs, with or without their carrier."""
 
-from functools import lru_cache
-from math import log2
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
+from pucg.acquisition.likelihood import JUDGED, log_likelihoods, model_of
 from pucg.acquisition.spectral_lines import BAND_ERROR, CLEAR_LINE
-from pucg.engine.reference.posterior import Model, posterior
 from pucg.settings.constellations import Geometry
 
 # Multiples of the known symbols' usual spacing over which their phases are compared.
 SPACINGS = 4
-# The most frequencies whose likelihoods are compared, and the symbols that it is over.
-MOST_ALIASES, JUDGED = 64, 4096
-# A likelihood is looked up for so many radii, and so many angles in each of its symmetries.
-RADII, ANGLES = 64, 64
+# The most frequencies whose likelihoods are compared.
+MOST_ALIASES = 64
 
 
 class Framing(NamedTuple):
@@ -47,16 +43,6 @@ def find_framing(y: np.ndarray, frame: np.ndarray) -> Framing | None:
     mirrored, origin = np.unravel_index(scores.argmax(), scores.shape)
     clear = scores.max() > CLEAR_LINE + 2 * SPACINGS + np.log(scores.size)
     return Framing(int(origin), bool(mirrored)) if clear else None
-
-
-@lru_cache(maxsize=16)
-def _log_likelihoods(geometry: Geometry, noise: float) -> tuple[np.ndarray, float]:
-    """Of outputs with this share of noise: a row for each radius, and the step between those."""
-    model = Model((1 - noise) ** 0.5, noise * geometry.power / 2)
-    step = (np.abs(geometry.points).max() + 3 * model.variance**0.5) / (RADII - 1)
-    turns = np.exp(2j * np.pi * np.arange(ANGLES) / (ANGLES * geometry.symmetry))
-    y = np.outer(np.arange(RADII) * step, turns).astype(np.complex64).ravel()
-    return posterior(y, geometry.points.astype(np.complex64), model).log_likelihood, step
 
 
 def pilot_carrier(
@@ -96,19 +82,13 @@ def pilot_carrier(
     # The whole sum's small share gives the phase where no pilot is near.
     phases = np.angle(sums[:, stop[runs]] - sums[:, first[runs]] + sums[:, -1:] / 64) / (2 * np.pi)
 
-    noise = 2 ** (round(4 * log2(max(1 - share, 1e-3))) / 4 - 0.01)
-    table, step = _log_likelihoods(geometry, noise)
-    scale, y = ANGLES * geometry.symmetry, y[: len(n)]
-    rows = np.minimum(np.abs(y) / step + 0.5, RADII - 1).astype(np.int32) * ANGLES
-    angles = (np.angle(y) * (scale / (2 * np.pi))).astype(np.float32)
-    angles = angles - (scale * phases).astype(np.float32).repeat(np.diff(runs, append=len(n)), 1)
-    angles -= (scale * frequencies).astype(np.float32) * n.astype(np.float32)
-    data = table.take(rows + (np.rint(angles).astype(np.int32) & ANGLES - 1)).sum(axis=1)
+    cycles = phases.astype(np.float32).repeat(np.diff(runs, append=len(n)), 1)
+    cycles += frequencies.astype(np.float32) * n.astype(np.float32)
+    model = model_of(geometry, share)
+    data = log_likelihoods(y[: len(n)], cycles, geometry, model)
     # Not from the peaks' heights, which differ by more than the data do, as they fall between bins.
     turns = np.exp(-2j * np.pi * phases[:, np.searchsorted(runs, places, "right") - 1])
-    of_pilots = (
-        (pilots * turns).real.sum(axis=1) * 2 * (1 - noise) ** 0.5 / (noise * geometry.power)
-    )
+    of_pilots = (pilots * turns).real.sum(axis=1) * model.gain / model.variance
     # The data's symmetry makes some equal, and then the nearest is to win.
     best = (data + of_pilots - (away[nearest] / BAND_ERROR) ** 2 / 2).argmax()
     return float(phases[best, 0]), float(frequencies[best, 0])

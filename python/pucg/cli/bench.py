@@ -80,18 +80,14 @@ def _live(seconds: float, rounds: int) -> None:
 def _worst(seconds: float, rounds: int) -> None:
     stock = features.stock_rate(worst_case.TAPS, worst_case.SPS, seconds, rounds)
     paces = worst_case.slowest(max(2 * worst_case.GOOD, int(4e6 * seconds)), rounds)
-    paces["Slowest"] = {
-        name: worst_case.Pace(
-            min(each[name].rate for each in paces.values()),
-            max(each[name].longest for each in paces.values()),
-        )
-        for name in worst_case.RECEIVERS
-    }
-    print(f"\nThe worst of {rounds} draws: × the stock NLMS ({stock / 1e6:.1f} M samples/s), and")
-    print(f"the longest call of {worst_case.CALL} samples, in ms")
-    print(" " * 20 + "".join(f"{name:>16}" for name in worst_case.RECEIVERS))
+    print(f"\nThe worst of {rounds} draws: × the stock NLMS ({stock / 1e6:.1f} M samples/s) in all")
+    print(f"and in the second half, and the longest call of {worst_case.CALL} samples, in ms")
+    print(" " * 20 + "".join(f"{name:>20}" for name in worst_case.RECEIVERS))
     for kind, row in paces.items():
-        cells = (f"{rate / stock:>10.2f}{1e3 * longest:>6.1f}" for rate, longest in row.values())
+        cells = (
+            f"{rate / stock:>8.2f}{later / stock:>6.2f}{1e3 * longest:>6.1f}"
+            for rate, later, longest in row.values()
+        )
         print(f"{kind:<20}" + "".join(cells))
 
 

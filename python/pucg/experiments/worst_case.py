@@ -1,6 +1,6 @@
 """Each receiver's rate on the signals that a radio also delivers, drawn at random."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import process_time
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ RECEIVERS: dict[str, Callable[[], Callable[[np.ndarray], object]]] = {
 
 class Pace(NamedTuple):
     rate: float  # samples a second of processor time
+    later: float  # the same over the second half, when any budget has been spent
     longest: float  # seconds, of one call
 
 
@@ -70,7 +71,14 @@ def pace(process: Callable[[np.ndarray], object], x: np.ndarray) -> Pace:
     for start in range(0, len(x), CALL):
         process(x[start : start + CALL])
         times.append(process_time())
-    return Pace(len(x) / (times[-1] - times[0]), float(np.diff(times).max()))
+    half = len(times) // 2 - 1
+    later = (len(x) - half * CALL) / (times[-1] - times[half])
+    return Pace(len(x) / (times[-1] - times[0]), later, float(np.diff(times).max()))
+
+
+def worst(paces: Iterable[Pace]) -> Pace:
+    rates, laters, calls = zip(*paces, strict=True)
+    return Pace(min(rates), min(laters), max(calls))
 
 
 def slowest(count: int, draws: int) -> dict[str, dict[str, Pace]]:
@@ -80,6 +88,6 @@ def slowest(count: int, draws: int) -> dict[str, dict[str, Pace]]:
         for kind, x in signals(count, np.random.default_rng(draw)):
             for name, make in RECEIVERS.items():
                 new = pace(make(), x)
-                old = paces.setdefault(kind, {}).get(name, new)
-                paces[kind][name] = Pace(min(old.rate, new.rate), max(old.longest, new.longest))
+                paces[kind][name] = worst([paces.setdefault(kind, {}).get(name, new), new])
+    paces["Slowest"] = {name: worst(each[name] for each in paces.values()) for name in RECEIVERS}
     return paces

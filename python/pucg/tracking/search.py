@@ -26,11 +26,12 @@ RATE, FEWEST_TAPS = 8, 20
 # often retuned is always found at once.
 REWARD = 10
 # The budget holds so many searches of the longest window. Doubling up to that takes three.
-LONGEST_SEARCHES = 10
+# One of an input that has not changed leaves so many for those that do.
+LONGEST_SEARCHES, RESERVE = 10, 2
 # The most operations for so many input samples: a few milliseconds.
 PEAK, PEAK_SAMPLES = 4.2e7, 4096
-# The window that finds a strong signal, whatever came before it.
-SHORT = 512
+# Outputs in which an engine that has lost its signal may find it again by itself.
+PATIENCE = 512
 # A blind fit adds an error of about its taps over its symbols. Beside the noise, this is small.
 MISADJUSTMENT = 1 / 16
 
@@ -39,7 +40,7 @@ class Search:
     """Soon after the input changes, then over windows that double, then as the budget allows.
 
     One budget pays for all of it. A search waits until the budget holds its usual cost, so short
-    ones come first, and one of an input that has not changed leaves half for those that do.
+    ones come first.
     """
 
     def __init__(self, link: Link) -> None:
@@ -77,8 +78,7 @@ class Search:
     def _changed(self, output: int) -> None:
         self._since, self._statistics = output, np.zeros(0)
         lost = self._link.established and not self._link.lock.locked
-        # An engine that has lost its signal is given the time to find it again by itself.
-        self._next = output + (SHORT if lost else self._shortest)
+        self._next = output + (PATIENCE if lost else self._shortest)
         self._searched = 0  # the longest window since
 
     def end(self) -> None:
@@ -194,10 +194,14 @@ class Search:
             return []
         window = self.longest if age >= self.longest else 1 << age.bit_length() - 1
         routine = self._searched == self.longest
-        needed = self._budget.capacity / 2 if routine else self._usual_cost(window)
-        if window <= SHORT or count < self._budget.holds_from(needed):
-            return [min(window, SHORT)] * (self._searched < SHORT)
-        return [window] if window <= 2 * SHORT or self._driver.status().locked else [window, SHORT]
+        needed = self._usual_cost(window) * (1 + RESERVE * routine)
+        short = min(window, 4 * self._shortest)
+        if window == short or count < self._budget.holds_from(needed):
+            return [short] * (self._searched < short)
+        if window <= 2 * short or self._driver.status().locked:
+            return [window]
+        # A signal may have begun unnoticed, or its carrier may wander too much for a long window.
+        return [window, max(short, window // 4)]
 
     def _take(self, found: Found) -> Found:
         link, lock = self._link, self._link.lock
