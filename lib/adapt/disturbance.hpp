@@ -134,8 +134,7 @@ private:
             const bool stands =
                 std::norm(tone.amplitude) > TONE_SHARE * power && !(k == 0 && harmful);
             tone.held = stands ? std::min(tone.held + 1, TONE_TRIAL) : 0;
-            // DC needs no long trial if it is most of d. Low-pass x alone would leave a like
-            // residual.
+            // DC needs no long trial if it is most of d. A low-pass error can look like DC.
             const bool plain = k == 0 && tone.held > 1 && std::norm(found) > whole / 2;
             const bool steady =
                 tone.held == TONE_TRIAL && std::norm(tone.amplitude) > 4 * tone.scatter;

@@ -1,5 +1,7 @@
 """An equalizer of more than 512 taps learns by FFT."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,16 @@ def test_it_does_as_well_as_with_the_matrix(taps, sps, inputs):
     )
     ours, matrix = (error_db(eq, eq.process(x), sent, 2000) for eq in (by_fft, stored))
     assert ours < matrix + 0.3 and ours < -10
+
+
+def test_cuts_and_pickles_change_nothing():
+    sent, (x,) = link(8000, 2, 1)
+    whole, cut = (pucg.Equalizer(700, QPSK, sent[:2000], 2) for _ in range(2))
+    pieces = []
+    for piece in np.split(x, [1, 777, 4001, 9000]):
+        cut = pickle.loads(pickle.dumps(cut))
+        pieces.append(cut.process(piece))
+    assert np.array_equal(np.concatenate(pieces), whole.process(x))
 
 
 def test_the_reference_agrees_and_the_algorithm_may_change():

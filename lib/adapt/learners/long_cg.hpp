@@ -408,9 +408,11 @@ private:
     }
 
     void solve(double error) {
-        // What is left to gain is spread over all the data of the fit.
+        // What is left to gain is spread over all the data of the fit. Only a robust learner
+        // may be so patient, since a fresh fit takes over when the path changes.
         const double data = std::min(memory_.age(), memory_.length()) / (YOUTH * this->size_);
-        const double worthwhile = error * LONG_WORTHWHILE_STEP * std::max(1.0, data);
+        const double worthwhile =
+            error * LONG_WORTHWHILE_STEP * std::max(1.0, memory_.robust * data);
         move_.clear();
         steps_.turn();
         // While an equalizer's data are few, stopping early keeps its taps from fitting noise.

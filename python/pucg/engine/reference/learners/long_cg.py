@@ -225,9 +225,10 @@ class LongCGLearner(Learner):
                 )
             return self._to_taps(total)
 
-        # What is left to gain is spread over all the data of the fit.
+        # What is left to gain is spread over all the data of the fit. Only a robust learner
+        # may be so patient, since a fresh fit takes over when the path changes.
         data = min(self.memory.age, self.memory.length) / (t.YOUTH * self.size)
-        worthwhile = error * t.LONG_WORTHWHILE_STEP * max(1, data)
+        worthwhile = error * t.LONG_WORTHWHILE_STEP * max(1, self.memory.robust * data)
         move, self.cg.curvature = np.zeros_like(self.cg.residual), 0.0
         # While an equalizer's data are few, stopping early keeps its taps from fitting noise.
         for k in range(1 if self.memory.young and not self.canceller else t.LONG_MOST_STEPS):
