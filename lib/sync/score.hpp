@@ -60,7 +60,10 @@ public:
     double weakness() const { return now_.weakness; }
     bool unclear() const { return exceeds(now_.error, UNCLEAR_EXPONENT); }
     // Whether the slow loops may be steered: the link is not lost, nor far worse than its best.
-    bool telling() const { return !refuted() && (!unclear() || now_.weakness > 0.5); }
+    // Nor has the error just jumped: in a gap, decisions follow any offset and would swell it.
+    bool telling() const {
+        return !refuted() && !now_.jolted && (!unclear() || now_.weakness > 0.5);
+    }
     bool locked() const { return now_.synchronized && now_.varied; }
     bool varied() const { return now_.varied; }
     bool refuted() const { return std::min(now_.over_noise, now_.over_spin) <= 0; }
@@ -84,8 +87,8 @@ public:
     // phase error in radians.
     PUCG_INLINE void end_group(Real all, Real error, Real phase, bool moving) {
         const Real least = Real(SMALLEST_JOLT) * slicer_.cell, power = slicer_.power;
-        now_.doubt |= !(error < Real(JOLT) * now_.error + least) ||
-                      phase * phase * power > Real(JOLT * JOLT) * now_.mse / (2 * GROUP) + least;
+        now_.jolting |= !(error < Real(JOLT) * now_.error + least) ||
+                        phase * phase * power > Real(JOLT * JOLT) * now_.mse / (2 * GROUP) + least;
         // A channel that moves can slip the carrier while one group's decisions are unclear.
         now_.doubt |= moving && exceeds(error, UNCLEAR_EXPONENT);
         now_.frame_error += (error < power ? error : power) * (Real(GROUP) / FRAME);
@@ -99,6 +102,7 @@ public:
         const int seen = std::exchange(now_.targets, 0);
         const bool known = seen & 1 << int(Target::known), aimless = seen & 1 << int(Target::none);
         const bool was_locked = locked();
+        now_.doubt |= now_.jolted = std::exchange(now_.jolting, false);
         now_.varied =
             pattern_.looks_like_data(outputs.decisions) || known || aimless ||
             sum_of<FRAME>(outputs.known.re) >= GROUP / 2; // pilots need not look like data
@@ -279,6 +283,7 @@ private:
         double over_noise = 0, over_spin = 0, gained = 0, total = 0, frames = 0, weakness = 0;
         int targets = 0;
         bool soft = true, synchronized = false, varied = true, doubt = false, reported = false;
+        bool jolting = false, jolted = false; // in this interval, and in the last
     } now_;
 };
 

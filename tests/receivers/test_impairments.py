@@ -180,3 +180,18 @@ def test_each_mark_of_a_call_is_located_where_its_training_begins():
         equalizer.retrain(mark)
     begun = [at for at, name in events_of(equalizer, np.hstack(packets))[1] if name == "training"]
     assert [equalizer.locate(mark)[0] for mark in marks] == begun
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_short_gaps_between_packets_build_up_no_dc_offset(seed):
+    rng, training = np.random.default_rng(seed), pucg.random_symbols("qpsk", 128)
+    packets = []
+    for length in rng.integers(300, 900, 60):
+        header = np.where(rng.random(128) < 0.8, 1, -1) * training[0]
+        packets.append(np.r_[training, header, pucg.random_symbols("qpsk", length, rng), [0] * 20])
+    equalizer = pucg.Equalizer(30, "qpsk", training, 2)
+    for start in np.cumsum([len(packet) for packet in packets[:-1]]):
+        equalizer.retrain(2 * start)
+    out, events = events_of(equalizer, transmit(np.concatenate(packets), [1], 80, rng, 2))
+    errors = [out[at - 100 : at] - training[-100:] for at, name in events if name == "payload"]
+    assert len(errors) == 60 and 10 * np.log10(np.mean(np.abs(errors[1:]) ** 2)) < -29

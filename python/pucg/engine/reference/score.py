@@ -49,6 +49,7 @@ class Score:
         self.weakness = (1 - self.tap_clarity) / self.share if snr else 0.0
         self.over_noise = self.over_spin = self.gained = self.total = self.frame_error = 0.0
         self.synchronized = self.doubt = self.reported = False
+        self.jolting = self.jolted = False  # in this interval, and in the last
         self.varied = True
         self.targets: set[int] = set()  # the kinds that this interval has had
 
@@ -83,8 +84,11 @@ class Score:
 
     @property
     def telling(self) -> bool:
-        """Whether the slow loops may be steered: the link is not lost, nor far below its best."""
-        return not self.refuted and (not self.unclear or self.weakness > 0.5)
+        """Whether the slow loops may be steered: the link is not lost, nor far below its best.
+
+        Nor has the error just jumped: in a gap, decisions follow any offset and would swell it.
+        """
+        return not (self.refuted or self.jolted) and (not self.unclear or self.weakness > 0.5)
 
     def _projected(self, y: np.ndarray) -> np.ndarray:
         return y.real if self.geometry.dimensions == 1 else y
@@ -113,8 +117,8 @@ class Score:
         """From a group's mean error power, in all and in the dimensions that carry data, and its
         mean phase error in radians."""
         power, least = self.geometry.power, t.SMALLEST_JOLT * self.geometry.cell
-        self.doubt |= not error < t.JOLT * self.error + least
-        self.doubt |= phase**2 * power > t.JOLT**2 * self.mse / (2 * GROUP) + least
+        self.jolting |= not error < t.JOLT * self.error + least
+        self.jolting |= phase**2 * power > t.JOLT**2 * self.mse / (2 * GROUP) + least
         # A channel that moves can turn a whole symmetry while one group's decisions are unclear.
         self.doubt |= moving and self._exceeds(error, t.UNCLEAR_EXPONENT)
         self.frame_error += (error if error < power else power) * GROUP / FRAME
@@ -126,6 +130,8 @@ class Score:
         """Returns the flags. `uncertain` says that the carrier may be a symmetry away."""
         known, aimless = Target.KNOWN in self.targets, Target.NONE in self.targets
         was_locked, self.targets = self.locked, set()
+        self.jolted, self.jolting = bool(self.jolting), False
+        self.doubt |= self.jolted
         self.varied = self.pattern.looks_like_data(outputs.decisions) or known or aimless
         self.varied |= bool(outputs.known.sum() >= GROUP / 2)  # pilots need not look like data
         over_noise = over_spin = -2 * t.LOCK_EVIDENCE
