@@ -195,4 +195,6 @@ def test_the_benchmark_reports_each_receivers_slowest_signal(capsys):
     *kinds, slowest = np.array(
         [line[20:].split() for line in capsys.readouterr().out.splitlines()[5:]], float
     )
-    assert len(kinds) == 11 and np.array_equal(slowest[::2], np.min(kinds, axis=0)[::2])
+    rates, calls = np.arange(9) % 3 < 2, np.arange(9) % 3 == 2
+    assert len(kinds) == 11 and np.array_equal(slowest[rates], np.min(kinds, axis=0)[rates])
+    assert np.array_equal(slowest[calls], np.max(kinds, axis=0)[calls])
