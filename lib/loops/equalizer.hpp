@@ -547,7 +547,8 @@ private:
         }
         if (!layout_.guard || !now_.adapting)
             return;
-        if (telling)
+        // In a gap, decisions follow any offset and would swell it.
+        if (telling && !score_.jolted())
             follow_offset();
         keep_or_go_back(job.target);
     }

@@ -60,10 +60,8 @@ public:
     double weakness() const { return now_.weakness; }
     bool unclear() const { return exceeds(now_.error, UNCLEAR_EXPONENT); }
     // Whether the slow loops may be steered: the link is not lost, nor far worse than its best.
-    // Nor has the error just jumped: in a gap, decisions follow any offset and would swell it.
-    bool telling() const {
-        return !refuted() && !now_.jolted && (!unclear() || now_.weakness > 0.5);
-    }
+    bool telling() const { return !refuted() && (!unclear() || now_.weakness > 0.5); }
+    bool jolted() const { return now_.jolted; } // the error jumped in the last interval
     bool locked() const { return now_.synchronized && now_.varied; }
     bool varied() const { return now_.varied; }
     bool refuted() const { return std::min(now_.over_noise, now_.over_spin) <= 0; }

@@ -163,7 +163,7 @@ def test_a_first_training_is_found_anywhere_in_other_data(start, length):
     assert np.abs(out[-3000:] - sent[: len(out)][-3000:]).max() < 0.6
 
 
-@pytest.mark.parametrize("seed", [462, 1637, 3053, 4248, 4689, 5312])
+@pytest.mark.parametrize("seed", [462, 1637, 3053, 3716, 4074, 4248, 4689, 5312])
 def test_mishaps_that_leave_a_poor_lock_or_a_step_in_the_searchs_window(seed):
     assert run_trial(seed).verdict.recovery <= LONGEST_RECOVERY
 

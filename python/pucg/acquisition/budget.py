@@ -18,7 +18,7 @@ class Budget:
     """
 
     def __init__(self, capacity: float, rate: float) -> None:
-        self.capacity, self._rate = capacity, rate
+        self._capacity, self._rate = capacity, rate
         self._full_at = -float("inf")
 
     def allows(self, position: float) -> bool:
@@ -31,7 +31,7 @@ class Budget:
 
     def holds_from(self, cost: float) -> float:
         """The position from which the bucket holds so much, or is full."""
-        return self._full_at - max(0, self.capacity - cost) / self._rate
+        return self._full_at - max(0, self._capacity - cost) / self._rate
 
     def spend(self, position: float, cost: float) -> None:
         """A search that has begun is finished, so the bucket may go into debt."""

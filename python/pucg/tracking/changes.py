@@ -39,4 +39,5 @@ def steady_outputs(driver: Driver, outputs: int) -> int:
     other = np.flatnonzero(
         (levels > LEVEL_STEP * levels[-1:]) | (LEVEL_STEP * levels < levels[-1:])
     )
-    return (blocks - 1 - int(other[-1])) * LEVEL_BLOCK if len(other) else outputs
+    # The step may reach a little way into the block after it.
+    return max(0, blocks - 2 - int(other[-1])) * LEVEL_BLOCK if len(other) else outputs

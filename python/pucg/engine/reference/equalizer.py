@@ -422,7 +422,8 @@ class EqualizerLoop:
                 self._stop_tracking()
         if not layout.guard or not self.adapting:
             return flags
-        if telling:
+        # In a gap, decisions follow any offset and would swell it.
+        if telling and not score.jolted:
             self.level.follow_offset(
                 complex(self.biases.mean()),
                 score.noise / FRAME,

@@ -84,11 +84,8 @@ class Score:
 
     @property
     def telling(self) -> bool:
-        """Whether the slow loops may be steered: the link is not lost, nor far below its best.
-
-        Nor has the error just jumped: in a gap, decisions follow any offset and would swell it.
-        """
-        return not (self.refuted or self.jolted) and (not self.unclear or self.weakness > 0.5)
+        """Whether the slow loops may be steered: the link is not lost, nor far below its best."""
+        return not self.refuted and (not self.unclear or self.weakness > 0.5)
 
     def _projected(self, y: np.ndarray) -> np.ndarray:
         return y.real if self.geometry.dimensions == 1 else y
