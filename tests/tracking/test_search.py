@@ -72,6 +72,16 @@ def test_a_signal_is_found_soon_after_a_long_wait(snr_db, carrier, soonest):
     assert wait < min(at for at, name in events if name == "lock") < wait + soonest
 
 
+@pytest.mark.parametrize(("snr_db", "soonest"), [(20, 5000), (3, 20_000)])
+def test_an_input_that_keeps_changing_leaves_enough_to_find_a_signal(snr_db, soonest):
+    rng, n = np.random.default_rng(0), np.arange(1_000_000)
+    bursts = 2 * np.exp(1j * np.cumsum(0.3 * np.sin(n * 0.002))) * (n // 3000 % 2)
+    x = np.r_[bursts, weak_link("qpsk", 90, 30_000)[1]]
+    x += noise(rng, len(x), 10 ** (-snr_db / 10))
+    _, events = events_of(pucg.Equalizer(21, "qpsk", sps=2, blind=True), x)
+    assert 0 < min(at for at, name in events if name == "lock") - len(n) // 2 < soonest
+
+
 @pytest.mark.parametrize("max_offset", [0.5, 0.11])
 @pytest.mark.parametrize(("count", "snr_db"), [(128, 12), (700, 6), (4096, 2)])
 def test_the_carrier_line_follows_a_ramp(count, snr_db, max_offset):

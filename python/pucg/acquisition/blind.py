@@ -279,7 +279,9 @@ class BlindSearch:
         """`start` with the carrier of these outputs, if they have a clear line."""
         geometry, turn = self.geometry, self.layout.turn
         share = 0.5 if self.layout.offset else _signal_share(y, geometry)
-        self.strong |= share > 0.9 and self.count >= max(2048, 256 * len(geometry.points))
+        if share > 0.9 and self.count >= max(2048, 256 * len(geometry.points)):
+            # A tone looks strong too, but may hide a signal. Symbols are white.
+            self.strong |= bool(2 * abs(np.vdot(y[1:], y[:-1])) < np.vdot(y, y).real)
         y = y * np.float32(np.sqrt(geometry.power / (power(y) or 1)))
         harmonic = harmonic_of(geometry, round(-np.log2(1 - share)))
         expected = self.kept.frequency if self.kept and self.max_offset else turn

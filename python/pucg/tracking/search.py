@@ -26,8 +26,7 @@ RATE, FEWEST_TAPS = 8, 20
 # often retuned is always found at once.
 REWARD = 10
 # The budget holds so many searches of the longest window. Doubling up to that takes three.
-# One of an input that has not changed leaves so many for those that do.
-LONGEST_SEARCHES, RESERVE = 10, 2
+LONGEST_SEARCHES = 10
 # The most operations for so many input samples: a few milliseconds.
 PEAK, PEAK_SAMPLES = 4.2e7, 4096
 # Outputs in which an engine that has lost its signal may find it again by itself.
@@ -39,8 +38,8 @@ MISADJUSTMENT = 1 / 16
 class Search:
     """Soon after the input changes, then over windows that double, then as the budget allows.
 
-    One budget pays for all of it. A search waits until the budget holds its usual cost, so short
-    ones come first.
+    One budget pays for all of it. A search leaves enough there for each longer window, so an input
+    that keeps changing cannot use up what a steady signal after it will need.
     """
 
     def __init__(self, link: Link) -> None:
@@ -49,6 +48,8 @@ class Search:
         self.longest, self._shortest = max(longest_window(layout), frames), shortest_window(layout)
         self._rate = RATE * max(layout.size, FEWEST_TAPS)
         self._budget = Budget(LONGEST_SEARCHES * self._usual_cost(self.longest), self._rate)
+        windows = (self.longest >> k for k in range((self.longest // PATIENCE).bit_length() - 1))
+        self._ladder = [(window, self._usual_cost(window)) for window in windows]
         self._found_at, self._started, self._looked = NEVER, 0, 0
         self._pace = Pace(PEAK, PEAK_SAMPLES / layout.input_sps)
         self.end()
@@ -150,7 +151,15 @@ class Search:
         self._wait(max(count + 1, min(due, self._looked + LOOK_INTERVAL)))
 
     def _wait(self, output: int) -> None:
+        while output < self._since + LOOK_INTERVAL and not self._can_pay(self._shortest, output):
+            output += max(output - self._since, self._shortest)
         self.due = ceil(max(output, self._budget.holds_from(self._usual_cost(self._shortest))))
+
+    def _can_pay(self, window: int, output: int) -> bool:
+        """A search that repeats the longest leaves enough for all windows."""
+        age = 0 if self._searched == self.longest else output - self._since
+        reserve = sum(cost for longer, cost in self._ladder if longer > age)
+        return output >= self._budget.holds_from(self._usual_cost(window) + reserve)
 
     def _pay(self, attempt: Attempt, cost: float) -> bool:
         """Returns whether the step may be taken now. If not, it is due later."""
@@ -193,11 +202,11 @@ class Search:
         if count < self._next:
             return []
         window = self.longest if age >= self.longest else 1 << age.bit_length() - 1
-        routine = self._searched == self.longest
-        needed = self._usual_cost(window) * (1 + RESERVE * routine)
         short = min(window, 4 * self._shortest)
-        if window == short or count < self._budget.holds_from(needed):
-            return [short] * (self._searched < short)
+        while not self._can_pay(window, count):
+            window //= 2
+            if window < max(short, 4 * self._searched):  # it would add too little for its cost
+                return []
         if window <= 2 * short or self._driver.status().locked:
             return [window]
         # A signal may have begun unnoticed, or its carrier may wander too much for a long window.
