@@ -21,6 +21,8 @@ from pucg.signals import root_raised_cosine_at, wrapped
 # Symbols for each tap that a fit without known symbols may have.
 SYMBOLS_A_TAP = 8
 MOST_ITERATIONS = 20
+# A start is whitened down to this share of the mean power.
+WHITENED = 0.03
 # Deviations by which a signal's kurtosis is below noise's, once the window is long enough to tell.
 TELLING, TELLING_WINDOW = 3.5, 2048
 
@@ -198,14 +200,16 @@ class BlindSearch:
             fitted, turns = self._in_quadrature(samples, line)
             starts = [np.append((each * turns).real, (each * turns).imag) for each in starts]
         size = len(starts[0])
-        yield 70 * CALL + 3 * size**3 + size * layout.sps * layout.inputs * count
+        yield 90 * CALL + 4 * size**3 + size * layout.sps * layout.inputs * count
         gram = fitted.gram()
         gram.flat[:: size + 1] += LOADING * gram.trace().real / size + 1e-30
         inverse = np.linalg.inv(gram)
-        # The last start predicts the middle sample from the others, which rids it of any tone.
-        middle = min(max(layout.delay * layout.sps - taps.start, 0), len(taps) - 1)
+        # The last start whitens the input, which rids it of any tone. Where the input has nothing
+        # but noise, whitening would only bring that out.
+        floor = WHITENED * gram.trace().real / size
+        starts.append(np.linalg.solve(gram + floor * np.eye(size), starts[bool(self.kept)]))
         found: list[np.ndarray] = []
-        for weights in [*starts, inverse[:, middle]]:
+        for weights in starts:
             weights = yield from self._least_gaussian(fitted, gram, inverse, weights)
             if all(abs(np.vdot(weights, other)) < 0.99 * count for other in found):
                 found.append(gram @ weights)
