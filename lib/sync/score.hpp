@@ -119,8 +119,9 @@ public:
         over_spin -= uncertain; // a loop that knows that it is lost need not wait for a test
         now_.gained = std::min(over_noise, over_spin);
         now_.total += std::max(over_noise, 0.0 - LOCK_EVIDENCE);
-        now_.over_noise = std::clamp(now_.over_noise + over_noise, 0.0, MOST_EVIDENCE);
-        now_.over_spin = std::clamp(now_.over_spin + over_spin, 0.0, MOST_EVIDENCE);
+        const double most = now_.jolted ? EVIDENCE_AFTER_JOLT : MOST_EVIDENCE;
+        now_.over_noise = std::clamp(now_.over_noise + over_noise, 0.0, most);
+        now_.over_spin = std::clamp(now_.over_spin + over_spin, 0.0, most);
         now_.synchronized =
             std::min(now_.over_noise, now_.over_spin) > (now_.synchronized ? 0 : LOCK_EVIDENCE);
 

@@ -148,8 +148,9 @@ class Score:
         over_spin -= uncertain  # a loop that knows that it is lost need not wait for proof
         self.gained = min(over_noise, over_spin)
         self.total += max(over_noise, -t.LOCK_EVIDENCE)
-        self.over_noise = min(max(self.over_noise + over_noise, 0), t.MOST_EVIDENCE)
-        self.over_spin = min(max(self.over_spin + over_spin, 0), t.MOST_EVIDENCE)
+        most = t.EVIDENCE_AFTER_JOLT if self.jolted else t.MOST_EVIDENCE
+        self.over_noise = min(max(self.over_noise + over_noise, 0), most)
+        self.over_spin = min(max(self.over_spin + over_spin, 0), most)
         needed = 0 if self.synchronized else t.LOCK_EVIDENCE
         self.synchronized = min(self.over_noise, self.over_spin) > needed
 

@@ -66,6 +66,8 @@ SWELL_WINDOW = 512
 LOCK_EVIDENCE = 21.0
 # The most that is kept. A true signal loses it all with a chance of exp(-this) at each try.
 MOST_EVIDENCE = 32.0
+# The most that outlasts a jump of the error, since the signal may be another after it.
+EVIDENCE_AFTER_JOLT = 12.0
 # The most that one symbol counts against the signal, since noise has impulses.
 SURPRISE = 4.0
 # The least chance that one symbol leaves for either side in the test against spinning.
