@@ -47,10 +47,11 @@ def offset():
 def test_every_output_and_event_agrees(monkeypatch, scene):
     sent, x, options = scene()
     settings = {"num_taps": 21, "constellation": QPSK, "training": sent[:300], "sps": 2} | options
-    expected, events = events_of(pucg.Equalizer(**settings, dtype=complex, backend="numpy"), x)
-    assert "lock" in [name for _, name in events]
     for name in pucg.instruction_sets():
+        # For the reference too, since a blind search rounds as its single-precision kernel does.
         monkeypatch.setenv("PUCG_ISA", name)
+        expected, events = events_of(pucg.Equalizer(**settings, dtype=complex, backend="numpy"), x)
+        assert "lock" in [event for _, event in events]
         found, found_events = events_of(pucg.Equalizer(**settings, dtype=complex), x)
         assert found_events == events
         np.testing.assert_allclose(found, expected, atol=1e-7, rtol=0)

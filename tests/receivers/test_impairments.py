@@ -137,7 +137,7 @@ def test_a_training_beside_its_mark_is_found_and_reported(off):
     assert np.array_equal(nearest(out[payload:][:1500], QPSK), nearest(sent[1128:][:1500], QPSK))
 
 
-@pytest.mark.parametrize("seed", [1206, 2295, 2881, 3177, 5409])
+@pytest.mark.parametrize("seed", [1206, 2295, 2881, 2988, 3177, 5409])
 def test_a_false_lock_or_a_fallen_snr_is_soon_reported(seed):
     assert run_trial(seed).verdict.passes
 

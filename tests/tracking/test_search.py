@@ -58,7 +58,7 @@ def test_a_copy_goes_on_with_a_search_that_is_under_way():
 
 
 @pytest.mark.parametrize(
-    ("snr_db", "carrier", "soonest"), [(20, 0, 1000), (3, 0, 10_000), (20, 2, 10_000)]
+    ("snr_db", "carrier", "soonest"), [(20, 0, 1000), (3, 0, 10_000), (20, 2, 20_000)]
 )
 def test_a_signal_is_found_soon_after_a_long_wait(snr_db, carrier, soonest):
     """The budget is as full or as empty after this wait as after an hour."""

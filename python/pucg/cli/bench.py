@@ -85,7 +85,7 @@ def _worst(seconds: float, rounds: int) -> None:
     print(" " * 20 + "".join(f"{name:>20}" for name in worst_case.RECEIVERS))
     for kind, row in paces.items():
         cells = (
-            f"{rate / stock:>8.2f}{later / stock:>6.2f}{1e3 * longest:>6.1f}"
+            f" {rate / stock:>7.2f} {later / stock:>5.2f} {1e3 * longest:>5.1f}"
             for rate, later, longest in row.values()
         )
         print(f"{kind:<20}" + "".join(cells))
