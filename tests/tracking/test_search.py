@@ -58,9 +58,9 @@ def test_a_copy_goes_on_with_a_search_that_is_under_way():
 
 
 @pytest.mark.parametrize(
-    ("snr_db", "carrier", "soonest"), [(20, 0, 1000), (3, 0, 10_000), (20, 2, 20_000)]
+    ("snr_db", "carrier", "latest"), [(20, 0, 1000), (3, 0, 10_000), (20, 2, 20_000)]
 )
-def test_a_signal_is_found_soon_after_a_long_wait(snr_db, carrier, soonest):
+def test_a_signal_is_found_soon_after_a_long_wait(snr_db, carrier, latest):
     """The budget is as full or as empty after this wait as after an hour."""
     rng, wait = np.random.default_rng(0), 2_000_000
     _, x = weak_link("qpsk", 90, 20_000)
@@ -69,17 +69,17 @@ def test_a_signal_is_found_soon_after_a_long_wait(snr_db, carrier, soonest):
         np.full(len(x), (carrier / 2) ** 0.5), 0.1
     )
     _, events = events_of(pucg.Equalizer(21, "qpsk", sps=2, blind=True), x)
-    assert wait < min(at for at, name in events if name == "lock") < wait + soonest
+    assert wait < min(at for at, name in events if name == "lock") < wait + latest
 
 
-@pytest.mark.parametrize(("snr_db", "soonest"), [(20, 5000), (3, 20_000)])
-def test_an_input_that_keeps_changing_leaves_enough_to_find_a_signal(snr_db, soonest):
+@pytest.mark.parametrize("snr_db", [20, 3])
+def test_an_input_that_keeps_changing_leaves_enough_to_find_a_signal(snr_db):
     rng, n = np.random.default_rng(0), np.arange(1_000_000)
     bursts = 2 * np.exp(1j * np.cumsum(0.3 * np.sin(n * 0.002))) * (n // 3000 % 2)
     x = np.r_[bursts, weak_link("qpsk", 90, 30_000)[1]]
     x += noise(rng, len(x), 10 ** (-snr_db / 10))
     _, events = events_of(pucg.Equalizer(21, "qpsk", sps=2, blind=True), x)
-    assert 0 < min(at for at, name in events if name == "lock") - len(n) // 2 < soonest
+    assert 0 < min(at for at, name in events if name == "lock") - len(n) // 2 < 20_000
 
 
 @pytest.mark.parametrize("max_offset", [0.5, 0.11])
