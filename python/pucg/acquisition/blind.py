@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from pucg.acquisition.budget import CALL, Steps
-from pucg.acquisition.fit import LOADING, central_taps
+from pucg.acquisition.fit import central_taps, load_diagonal
 from pucg.acquisition.likelihood import JUDGED, log_likelihoods, model_of
 from pucg.acquisition.pilots import Framing, find_framing, pilot_carrier
 from pucg.acquisition.spectral_lines import BAND_ERROR, Band, band_of, carrier_line, harmonic_of
@@ -183,13 +183,14 @@ class BlindSearch:
         gaussian = below < TELLING * min(1, count / TELLING_WINDOW)
         if gaussian and band.centre is None and layout.inputs == 1 and layout.dtype.kind == "c":
             return
-        first = self._padded(starts[0]), matched
         if self.kept:
             yield 30 * CALL + (40 + layout.size / 2) * count
             kept = linear_taps(self.kept, self.stretch).astype(np.complex64)
             every = self.stretch.behind(start, count, range(layout.forward_taps))
             first = kept, make_data_matrix(every, layout.forward_taps, layout.sps).times(kept)
             starts.insert(0, kept[:, taps.start : taps.stop].ravel())
+        else:
+            first = self._padded(starts[0]), matched
         if (yield from offer(*first, 0)):
             return
         fitted, turns = matrix, np.ones(1)
@@ -202,7 +203,7 @@ class BlindSearch:
         size = len(starts[0])
         yield 90 * CALL + 4 * size**3 + size * layout.sps * layout.inputs * count
         gram = fitted.gram()
-        gram.flat[:: size + 1] += LOADING * gram.trace().real / size + 1e-30
+        load_diagonal(gram)
         inverse = np.linalg.inv(gram)
         # The last start whitens the input, which rids it of any tone. Where the input has nothing
         # but noise, whitening would only bring that out.

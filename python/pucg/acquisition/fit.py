@@ -59,10 +59,14 @@ def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.concatenate([a[at : at + rows] @ b for at in range(0, len(a), rows)])
 
 
+def load_diagonal(gram: np.ndarray) -> None:
+    gram.flat[:: len(gram) + 1] += LOADING * gram.trace().real / len(gram) + 1e-30
+
+
 def whiten(regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A basis of their span, orthonormal but for diagonal loading, and the matrix that makes it."""
     gram = _product(regressors.conj().T, regressors).astype(np.complex128)
-    gram.flat[:: len(gram) + 1] += LOADING * gram.trace().real / len(gram) + 1e-30
+    load_diagonal(gram)
     from scipy.linalg import lapack  # slow to import
 
     root = lapack.ztrtri(lapack.zpotrf(gram)[0])[0].astype(np.complex64)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from pucg.acquisition.likelihood import JUDGED, log_likelihoods, model_of
-from pucg.acquisition.spectral_lines import BAND_ERROR, CLEAR_LINE
+from pucg.acquisition.spectral_lines import BAND_ERROR, CLEAR_LINE, vertex_of
 from pucg.settings.constellations import Geometry
 
 # Multiples of the known symbols' usual spacing over which their phases are compared.
@@ -64,9 +64,7 @@ def pilot_carrier(
     sizes[[0, -1]] = 0
     peaks = np.flatnonzero(sizes >= 0.9 * sizes.max())
     before, top, after = (sizes.take(peaks + side, mode="clip") for side in (-1, 0, 1))
-    away = (
-        bins[peaks] + (after - before) / (2 * (2 * top - before - after) + 1e-30)
-    ) / size - expected
+    away = (bins[peaks] + vertex_of(before, top, after)) / size - expected
     nearest = np.flatnonzero(top >= np.maximum(before, after))
     nearest = nearest[np.abs(away[nearest]).argsort()[:MOST_ALIASES]]
     frequencies, places = expected + away[nearest, None], np.flatnonzero(~np.isnan(known))

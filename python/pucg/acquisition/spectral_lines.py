@@ -25,11 +25,16 @@ BLOCK, FINALISTS, ZOOM = 16, 7, 128
 BAND_ERROR = 0.05
 
 
+def vertex_of(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """How far from the middle one a parabola through three neighbours has its peak."""
+    return (after - before) / (2 * (2 * top - before - after) + 1e-30)
+
+
 def peak_of(powers: np.ndarray) -> float:
     """The index of the largest, refined by a parabola through its neighbours."""
     index = int(powers.argmax())
-    before, top, after = np.sqrt(powers.take([index - 1, index, index + 1], mode="wrap"))
-    return index + float((after - before) / (2 * (2 * top - before - after) or 1))
+    sizes = np.sqrt(powers.take([index - 1, index, index + 1], mode="wrap"))
+    return index + float(vertex_of(*sizes))
 
 
 class Band(NamedTuple):

@@ -57,12 +57,17 @@ class Attempt:
         self._kept = driver.estimate(kept=True) if link.established else None
         self._outputs = driver.outputs(max(self.first, self.last - LONG_LOOK), self.last).copy()
         self._stretch = driver.stretch(self._now.after(-window).position)
-        self._lacks_frame = link.reference.lacks_frame
+        self._lacks_frame, self._started = link.reference.lacks_frame, driver.aimed_from
         self.found: Found | None = None
         self.strong = False  # a longer window would show nothing more
         self._steps: Steps[None] | None = None
         self._taken = 0
         self.cost: float | None = 70 * CALL + 50 * self._stretch.samples.size
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the engine has been started again since."""
+        return self._link.driver.aimed_from != self._started
 
     def step(self) -> None:
         if self._steps is None:
@@ -122,8 +127,9 @@ class Attempt:
         trial, layout, carrier = self._trial, self._link.layout, self._link.options.carrier
         trial.start(estimate, self.first, self._stretch)
         stop, paid = self.first, 0.0
+        length = max(512, int(LONGEST_STEP / run_cost(layout, 1)) * 4)  # later outputs cost 1/4
         while stop < self.last:
-            stop = min(self.last, stop + max(512, int(LONGEST_STEP / run_cost(layout, 1)) * 4))
+            stop = min(self.last, stop + length)
             cost = 30 * CALL + run_cost(layout, stop - self.first)
             yield cost - paid
             paid, last = cost, None

@@ -25,7 +25,7 @@ RATE, FEWEST_TAPS = 8, 20
 # A link that a search found earns this many times as much while it holds, so that one which is
 # often retuned is always found at once.
 REWARD = 10
-# The budget holds so many searches of the longest window. Doubling up to that takes three.
+# The budget holds so many searches of the longest window. Doubling up to it takes about half.
 LONGEST_SEARCHES = 10
 # The most operations for so many input samples: a few milliseconds.
 PEAK, PEAK_SAMPLES = 4.2e7, 4096
@@ -50,7 +50,7 @@ class Search:
         self._budget = Budget(LONGEST_SEARCHES * self._usual_cost(self.longest), self._rate)
         windows = (self.longest >> k for k in range((self.longest // PATIENCE).bit_length() - 1))
         self._ladder = [(window, self._usual_cost(window)) for window in windows]
-        self._found_at, self._started, self._looked = NEVER, 0, 0
+        self._found_at, self._looked = NEVER, 0
         self._pace = Pace(PEAK, PEAK_SAMPLES / layout.input_sps)
         self.end()
 
@@ -111,14 +111,13 @@ class Search:
             self.begin(link.reached)
             self.due += LONG_LOOK
             return None
-        if self._attempt and driver.aimed_from != self._started:
+        if self._attempt and self._attempt.outdated:
             self.abandon()
         if not self._attempt:
             self._windows = self._look()
         while self._attempt or self._windows:
             if not self._attempt:
                 self._attempt = Attempt(link, self._trial, self._windows.pop(0))
-                self._started = driver.aimed_from
             attempt = self._attempt
             while attempt.cost is not None:
                 if not self._pay(attempt, attempt.cost):
